@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from fit_kernels import ExpertsFit
+from fit_kernels import RoutingFit
 from measured_steps import candidate, closed_form, excess, machine, measurements, shortened
 from rich.progress import track
 
@@ -166,7 +166,7 @@ def main():
     options = parser.parse_args()
     rows = measurements(options.folder)
     rows["excess"] = simulate_all(rows, options.excess, resume=not options.no_more)
-    experts = ExpertsFit(options.folder.parent / "kernels")
+    experts = RoutingFit(options.folder.parent / "kernels")
     routing_passes = experts.best(experts.all_rows).values["routing_passes"]
     figures = fit_and_validate(rows, {**step_figures(), "routing_passes": routing_passes})
     errors = errors_by_source(rows)

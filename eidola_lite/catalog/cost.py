@@ -9,8 +9,11 @@ from eidola_lite.catalog.rates import rates_of
 if TYPE_CHECKING:
     from eidola_lite.catalog.accelerator import Accelerator
 
-KERNEL_KINDS = ("gemm", "attention", "elementwise", "sustained_gemm", "sustained_attention")
-"""The first three are kernels timed by themselves. The sustained ones run back to back, as in a training step."""
+KERNEL_KINDS = (
+    *("gemm", "attention", "elementwise", "decode", "latent_decode", "experts", "widened_experts"),
+    *("sustained_gemm", "sustained_attention"),
+)
+"""The first seven are kernels timed by themselves. The sustained ones run back to back, as in a training step."""
 
 
 class KernelCost(NamedTuple):

@@ -73,7 +73,7 @@ def rates_of(accelerator: Accelerator, kind: str | None, dtype: str | None = Non
     """The rates of a kind of kernel, or the peaks where there is no kind."""
     if kind is None:
         return Rates()
-    kin, bits = nearest_kin(accelerator), 8 if dtype in ("fp8", "fp4") else 16
+    kin, bits = nearest_kin(accelerator), {"fp8": 8, "fp4": 4}.get(dtype or "", 16)
     if not kind.startswith("sustained_"):
         return _alone(kin, kind, bits)
     rates = _sustained(kin, kind, bits, tuple((accelerator.software or {}).items()))
@@ -113,10 +113,10 @@ def _alone(kin: str, kind: str, bits: int) -> Rates:
     gemm = measured[kin, "gemm", 16]
     if kind == "elementwise":  # it streams through memory as a GEMM of one row does
         return gemm
-    if kind == "attention":
-        bits = 16
     if (kin, kind, bits) in measured:
         return measured[kin, kind, bits]
+    if bits < 16 and (_LAST_RESORT, kind, bits) not in measured:
+        return _alone(kin, kind, 2 * bits)  # such numbers run at the shares of the next wider ones
     # Another chip's, slowed as much as this one's GEMMs are against that chip's.
     other = measured[_LAST_RESORT, kind, bits]
     slowdown = min(gemm.flops_share / measured[_LAST_RESORT, "gemm", 16].flops_share, 1)
@@ -147,7 +147,7 @@ def borrowed_note(accelerator: Accelerator, kinds_and_dtypes: Iterable[tuple[str
         return f"Kernel rates were not measured on the {name}: it borrows the shares of peak that the {kin} reaches."
     if any(dtype == "fp32" for _, dtype in used):
         return f"Kernel rates were not measured in fp32: the {name} borrows its shares of peak in 16 bits."
-    if any(dtype == "fp4" for _, dtype in used):
+    if any(dtype == "fp4" and kind != "experts" for kind, dtype in used):
         return f"Kernel rates were not measured in fp4: the {name} borrows its shares of peak in fp8."
     for kind, dtype in used:
         kind = kind.removeprefix("sustained_")

@@ -1,3 +1,4 @@
+import fit_kernels
 import pandas as pd
 import pytest
 from pytest import approx
@@ -51,6 +52,22 @@ def test_gemms_match_the_measured_ones(data):
         for m, n, k in zip(rows.m, rows.n, rows.k)
     ]
     assert abs(ours / (rows.time_us * 1e-6) - 1).mean() < 0.06
+
+
+def test_a_type_that_was_not_measured_takes_the_shares_of_the_next_wider():
+    card = load_accelerator("B200")
+    assert rates_of(card, "latent_decode", "fp4") == rates_of(card, "latent_decode", "fp8")
+    assert rates_of(card, "attention", "fp4") == rates_of(card, "attention")
+    assert rates_of(card, "experts", "fp4").measured_on == "B200" and not borrowed_note(card, [("experts", "fp4")])
+    assert rates_of(H100(), "experts", "fp4") == rates_of(H100(), "experts", "fp8")
+
+
+@pytest.mark.parametrize(("read", "within"), [(fit_kernels.decoding, 0.15), (fit_kernels.experts, 0.2)])
+def test_serving_kernels_match_the_measured_ones(data, read, within):
+    rows, card = read(data / "kernels").query("gpu == 'B200'"), load_accelerator("B200")
+    dtypes = rows.bits.map({16: "bf16", 8: "fp8", 4: "fp4"})
+    ours = [kernel_cost(card, *kernel).alone_s for kernel in zip(rows.flops, rows.bytes, dtypes, rows.kind)]
+    assert abs(ours / (rows.time_us * 1e-6) - 1).median() < within
 
 
 def test_an_accelerator_file_of_version_1_opens_and_borrows_rates():

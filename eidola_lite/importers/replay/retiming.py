@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from eidola_lite.catalog import Accelerator, load_accelerator, table
-from eidola_lite.catalog.cost import KERNEL_KINDS, kernel_cost
+from eidola_lite.catalog.cost import kernel_cost
 from eidola_lite.catalog.rates import borrowed_note
 from eidola_lite.errors import InputError, listed, located, quoted, squash
 from eidola_lite.importers.replay.events import COPY, HOST, Event, Ranks
@@ -57,7 +57,7 @@ def retimer(ranks: Ranks, target: Any, recorded_on: Any, report: Report) -> Reti
     )
 
     for card in (old, new):
-        if note := borrowed_note(card, [(kind, None) for kind in KERNEL_KINDS]):
+        if note := borrowed_note(card, [(kind, None) for kind in ("gemm", "attention")]):
             report.warn(note)
 
     def retimed(event: Event, time_s: float) -> float:

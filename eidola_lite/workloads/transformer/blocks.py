@@ -9,8 +9,20 @@ from functools import cached_property, lru_cache
 from eidola_lite.workloads.base import item_bytes
 from eidola_lite.workloads.transformer.mixers import Attention, Mixer
 from eidola_lite.workloads.transformer.models import FeedForward, Layer, Model
-from eidola_lite.workloads.transformer.operations import ATTENTION, ELEMENTWISE, GEMM, ComputeOp
+from eidola_lite.workloads.transformer.operations import (
+    ATTENTION,
+    DECODE,
+    ELEMENTWISE,
+    EXPERTS,
+    GEMM,
+    LATENT_DECODE,
+    WIDENED_EXPERTS,
+    ComputeOp,
+)
 from eidola_lite.workloads.transformer.weights import Weights, number_bytes
+
+_KEY_TILE = 128
+"""Starting on a sequence costs a decoding kernel as much as so many more keys. Fitted, to the nearest power of two."""
 
 
 @dataclass(frozen=True)
@@ -132,6 +144,37 @@ class LayerShard:
         assert self.own_heads
         work = self.own_heads.prefill(tokens, sequence, item_bytes(activation_dtype(dtype)))
         return ComputeOp(self.own_heads.name, ATTENTION, *work, activation_dtype(dtype))
+
+    def decoding(self, sequences: float, length: float, cache_dtype: str | None, dtype: str | None) -> ComputeOp:
+        """Return that kernel for one more token of each sequence, which has `length` tokens in its cache.
+
+        `dtype` is the type of the arithmetic, which is the cache's where the GPU has that type.
+        """
+        heads, item = self.own_heads, number_bytes(cache_dtype)
+        assert heads
+        flops, moved = heads.decode(length, item)
+        if not isinstance(heads, Attention):
+            return ComputeOp(heads.name, ELEMENTWISE, sequences * flops, sequences * moved, activation_dtype(dtype))
+        start = heads.decode(_KEY_TILE, item)
+        kind = LATENT_DECODE if heads.latent else DECODE
+        return ComputeOp(heads.name, kind, sequences * (flops + start.flops), sequences * (moved + start.bytes), dtype)
+
+    def fused_experts(
+        self, picks: float, rows: float, touched: float, dtype: str | None, weight_bytes: float
+    ) -> ComputeOp:
+        """Return a serving engine's kernels for the routed experts, from the router's scores to the weighted sum.
+
+        This GPU sees tokens that made so many `picks`. Of those, `rows` go to its own experts, and to `touched`
+        different ones. The weights have `weight_bytes` each, and `dtype` is the type of the arithmetic.
+        """
+        expert, item = self.one_expert, item_bytes(activation_dtype(dtype))
+        assert expert
+        gemms = [gemm(expert.name, matrix, rows, dtype, touched, weight_bytes) for matrix in expert.matrices]
+        # Each row is read and written to sort it by expert, and the weighted sum reads a place for every pick.
+        around = (rows * expert.inner_width + (2 * rows + picks) * self.expert_hidden) * item
+        kind = WIDENED_EXPERTS if weight_bytes < 1 and dtype != "fp4" else EXPERTS
+        flops, moved = sum(each.flops for each in gemms), sum(each.bytes for each in gemms)
+        return ComputeOp(expert.name, kind, flops, moved + around, dtype)
 
     def mixing_flops(self, sequence: float) -> float:
         """Return the mixer's FLOPs for the mean token of a sequence, without its projections."""

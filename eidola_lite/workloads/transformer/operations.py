@@ -9,6 +9,7 @@ from eidola_lite.catalog import Accelerator
 from eidola_lite.catalog.cost import KernelCost, kernel_cost
 
 GEMM, ATTENTION, ELEMENTWISE = "sustained_gemm", "sustained_attention", "elementwise"
+DECODE, LATENT_DECODE, EXPERTS, WIDENED_EXPERTS = "decode", "latent_decode", "experts", "widened_experts"
 
 
 @dataclass(frozen=True)

@@ -257,4 +257,4 @@ def test_an_unknown_quantization_stops_only_a_job_that_needs_it(config):
 def test_gpt_oss_120b_fits_on_one_h100():
     metrics = served("gpt-oss-120b")
     assert metrics["fits"]
-    assert metrics["weights_bytes"] == approx(60.8 * 2**30, rel=0.005)  # the checkpoint's size, in its model card
+    assert metrics["weights_bytes"] == approx(60.8 * 2**30, rel=0.005)  # the checkpoint's size, in its model card (arXiv 2508.10925)
