@@ -14,12 +14,10 @@ from eidola_lite.results.columns import rows_of
 from eidola_lite.results.explain import explain
 from eidola_lite.results.finished import FinishedRun
 from eidola_lite.results.overview import mean_gpu_time, path_terms, savings_table, shares_table, total_texts
+from eidola_lite.units import PS
 
 _MOST_GPUS, _LAST_GPUS, _BUSIEST_LINKS = 16, 8, 4
-_GPU_TITLES = {
-    **{"gpu": "GPU", "finish_s": "finish", "compute_s": "compute"},
-    **{"wait_s": "waiting", "poll_reads": "flag reads", "bytes_sent": "sent"},
-}
+_GPU_COLUMNS = ("gpu", "finish_s", "computing_s", "communicating_s", "waiting_s", "poll_reads", "bytes_sent")
 
 
 def print_run(run: FinishedRun) -> None:
@@ -43,11 +41,12 @@ def _print_facts(facts: Mapping[str, str]) -> None:
 
 
 def _print_gpus(run: FinishedRun) -> None:
-    gpus = run.gpus
+    places = np.searchsorted(run.network.gpus, run.gpus["gpu"])
+    gpus = run.gpus | {f"{use}_s": times[places] / PS for use, times in run.gpu_time.by_use.items()}
     if len(gpus["gpu"]) > _MOST_GPUS:
         output.say(f"The last {_LAST_GPUS} of {len(gpus['gpu']):,} GPUs to finish:")
         gpus = rows_of(gpus, np.argsort(-gpus["finish_s"], kind="stable")[:_LAST_GPUS])
-    output.table([Column.named(name, gpus[name], title) for name, title in _GPU_TITLES.items()])
+    output.table([Column.named(name, gpus[name]) for name in _GPU_COLUMNS])
 
 
 def _print_links(run: FinishedRun) -> None:

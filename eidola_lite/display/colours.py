@@ -16,7 +16,7 @@ _OP_COLOURS = {
     **{"compute": BLUE, "wait": ORANGE, "write": GREEN, "read": VERMILION, "collective": PURPLE},
     **{"kernel": SKY, "launch": SKY, "fence": YELLOW, "idle": PALE},
 }
-_OP_NAMES = {"kernel": "launch", "write": "sending", "read": "remote load", "idle": "late start or host"}
+_OP_NAMES = {"kernel": "launch", "write": "sending", "read": "remote load"}
 
 
 def op_colour(op: str) -> str:

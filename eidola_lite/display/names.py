@@ -25,6 +25,7 @@ _HEADINGS = {
     "fits": "fits in memory",
     "bubble": "pipeline bubble",
     "poll_reads": "flag reads",
+    "wait_s": "time in waits",
     "waiting_share": "share of all waiting",
     "waited_for_share": "waiting that it caused",
     "link_bytes_per_s": "bandwidth each way",
@@ -43,8 +44,8 @@ def is_time(column: str) -> bool:
 def heading(column: str) -> str:
     """A column's name in words, without the unit that its cells show.
 
-    >>> heading("peak_memory_bytes"), heading("first_gpu"), heading("wait_s")
-    ('peak memory', 'first GPU', 'wait')
+    >>> heading("peak_memory_bytes"), heading("first_gpu"), heading("finish_s")
+    ('peak memory', 'first GPU', 'finish')
     """
     if column in _HEADINGS:
         return _HEADINGS[column]

@@ -60,8 +60,8 @@ def columns_of(rows: Sequence[Mapping[str, Any]]) -> list[Column]:
 def text_table(columns: Sequence[Column]) -> str:
     """The table for a terminal. No cell is ever cut short.
 
-    >>> print(text_table(columns_of([{"name": "ring", "wait_s": 9e-7}, {"name": "tree", "wait_s": 2e-6}])))
-    name    wait
+    >>> print(text_table(columns_of([{"name": "ring", "time_s": 9e-7}, {"name": "tree", "time_s": 2e-6}])))
+    name    time
     ----  ------
     ring  900 ns
     tree    2 us

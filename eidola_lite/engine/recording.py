@@ -28,6 +28,7 @@ from eidola_lite.profiles import Kernel, WaitAny
 from eidola_lite.profiles.metrics import Metrics, RunView
 from eidola_lite.profiles.phases.changing import takes_effect
 from eidola_lite.results.columns import Columns
+from eidola_lite.results.gpu_time import GpuTime
 from eidola_lite.results.record import SCHEMA, Alike, typed
 from eidola_lite.units import PS, Floats, Ints
 
@@ -93,7 +94,8 @@ class Recording:
             return {}
         phases = self.table("phases")
         copies = np.bincount(self.played_as)[places_of(phases["gpu"], self.run.network)]
-        return self._metrics(RunView(self.makespan / PS, phases, copies))
+        uses = GpuTime(self, self.run.network).by_phase
+        return self._metrics(RunView(self.makespan / PS, phases | uses, copies))
 
     @cached_property
     def _first_rows(self) -> dict[Actor, int]:

@@ -18,9 +18,17 @@ class RunView:
 
     makespan_s: float
     phases: Mapping[str, NDArray[Any]]
-    """The record's table of phases, in picoseconds. Of GPUs that are alike, only one may have rows."""
+    """The record's table of phases, in picoseconds. Of GPUs that are alike, only one may have rows.
+
+    It has two more columns, `communicating` and `waiting`, with each phase's part of those uses of its GPU's time.
+    """
     copies: NDArray[Any]
     """For each row, the number of GPUs that it stands for."""
+
+    def mean_s(self, column: str, name: str, gpus: int) -> float:
+        """The seconds in a column of all the phases of this name, for each of so many GPUs."""
+        rows = self.phases["name"] == name
+        return float(self.phases[column][rows] / PS @ self.copies[rows]) / gpus
 
 
 Metrics = Callable[[RunView], dict[str, float | bool]]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eidola_lite.units import Ints
+from eidola_lite.units import Floats, Ints
 
 Columns = dict[str, NDArray[Any]]
 
@@ -73,6 +73,14 @@ class Stretches:
         """For each stretch, the sum of a whole number over the intervals that are open in it."""
         numbers = values.astype(np.int64)
         return np.cumsum(np.concatenate([numbers, -numbers])[self._order])[self._kept]
+
+    def within_each(self, values: Floats) -> Floats:
+        """For each interval, the sum of a number over the stretches that it is open in."""
+        steps, before = np.zeros((2, len(self._order)))
+        steps[self._kept + 1] = values
+        before[self._order] = np.cumsum(steps)
+        at_start, at_end = np.split(before, 2)
+        return at_end - at_start
 
 
 def covered(owner: Ints, start: Ints, end: Ints, owners: int) -> Ints:

@@ -50,12 +50,17 @@ def explain(run: FinishedRun) -> str:
 
 
 def in_words(run: FinishedRun, term: str) -> str:
-    """A term as a sentence names it: `idle` is the host, or a late start."""
-    if term != "idle":
+    """A term as a sentence names it: `idle` is the host, a late start, or the wait for writes at set times."""
+    if term != "idle" or not run.breakdown_s["idle"]:
         return term
-    path = run.record.table("path")
+    path, phases = run.record.table("path"), run.record.table("phases")
     lengths = (path["end"] - path["start"]) * (path["term"] == "idle")
-    return LATE_START if 2 * lengths[path["what"] == LATE_START].sum() > lengths.sum() else "the host"
+    late = lengths * (path["what"] == LATE_START)
+    if 2 * late.sum() <= lengths.sum():
+        return "the host"
+    resumed = late.argmax() + np.argmin(lengths[late.argmax() :])  # the first work after the longest pause
+    ops = phases["op"][(phases["gpu"] == path["gpu"][resumed]) & (phases["stream"] == path["stream"][resumed])]
+    return "the traffic's schedule" if set(ops) == {"write"} else LATE_START
 
 
 def workgroup_times(run: FinishedRun) -> dict[str, int]:
@@ -101,7 +106,10 @@ def _against_roofline(run: FinishedRun) -> str:
 
 
 def _bubble(run: FinishedRun) -> str:
-    """Where the path computes far more than any one GPU does, the GPUs work one after another."""
+    """A step knows its bubble. Other GPUs take turns where the path computes far more than any one of them does."""
+    if (share := run.metrics.get("bubble")) is not None:
+        words = f"The pipeline's bubble, in which a stage has to wait for the others, is {share:.1%} of the step."
+        return words if share >= 0.02 else ""
     time = run.gpu_time
     computing = time.by_use["computing"][time.has_work] / (run.makespan_s * PS)
     busy = computing + time.by_use["communicating"][time.has_work] / (run.makespan_s * PS)
@@ -179,12 +187,12 @@ def _named(run: FinishedRun, chosen: NDArray[np.bool_]) -> str:
 
 
 def _exposure(run: FinishedRun) -> str:
-    total, hidden = run.gpu_time.communication
-    if not total.any():
+    time = run.gpu_time
+    exposed_s, hidden_s = time.mean_s(time.by_use["communicating"]), time.mean_s(time.hidden)
+    if not exposed_s + hidden_s:
         return ""
-    mean, mean_hidden = total[total > 0].mean(), hidden[total > 0].mean()
-    exposed, behind = (show_time(time / PS) if time else "none" for time in (mean - mean_hidden, mean_hidden))
+    exposed, hidden = (show_time(time_s) if time_s else "none" for time_s in (exposed_s, hidden_s))
     return (
-        f"On the average GPU, communication was under way for {show_time(mean / PS)}: {exposed} of it exposed, "
-        f"and {behind} hidden behind compute."
+        f"On the average GPU, communication was under way for {show_time(exposed_s + hidden_s)}: "
+        f"{exposed} of it exposed, and {hidden} hidden behind compute."
     )

@@ -6,23 +6,32 @@ from collections import defaultdict
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from eidola_lite.results.columns import Columns, covered, rows_of
+from eidola_lite.profiles.streams import MAIN
+from eidola_lite.results.columns import Columns, Stretches, rows_of, stacked, sum_by
 from eidola_lite.results.record import Record
 from eidola_lite.topology.network import Network
 from eidola_lite.units import PS, Floats, Ints
 
 USES = ("computing", "communicating", "waiting", "launching", "idle")
-"""What a GPU can spend its time on. Where several hold at once, the time counts for the first."""
+"""What a GPU can spend its time on. Every figure for waiting, exposed communication or a bubble comes from these."""
 
-_Intervals = tuple[Ints, Ints, Ints]
-"""For each interval, the position of its GPU in the topology's list, its start and its end."""
+_COMPUTING, _COMMUNICATING, _WAITING, _LAUNCHING = range(4)
+_EXCHANGES = ["write", "read", "atomic", "fence", "wait", "collective"]
+_BESIDE = 3
+"""What is added to the priority of a use on any stream but the main one."""
+_USE_BY_PRIORITY = np.array([_COMPUTING, *[_COMMUNICATING, _WAITING, _LAUNCHING] * 2, _COMMUNICATING])
+_IN_FLIGHT = len(_USE_BY_PRIORITY) - 1
 
 
 class GpuTime:
     """Splits each GPU's time among `USES`, and blames the waiting on those that were late.
 
-    Every array has an entry for each of the topology's GPUs, in picoseconds.
+    Each moment counts once. A GPU with any compute phase is computing. Otherwise its main stream decides, then its
+    other streams, and then the writes in flight to or from it. Among equals, the first of `USES` wins.
+
+    Times are picoseconds. Unless it says otherwise, an array has an entry for each of the topology's GPUs.
     """
 
     def __init__(self, record: Record, network: Network) -> None:
@@ -35,31 +44,89 @@ class GpuTime:
     def table(self) -> Columns:
         return rows_of({"gpu": self._gpus, **{f"{use}_s": self.by_use[use] / PS for use in USES}}, self.has_work)
 
-    @cached_property
-    def by_use(self) -> dict[str, Ints]:
-        """The time of each use. It is what the use adds to the time that the uses before it cover."""
-        phases = self._phases
-        is_exchange = np.isin(phases["op"], ["write", "read", "atomic", "fence", "wait", "collective"])
-        peer_came = np.where(phases["op"] == "collective", self._launched, phases["start"]) + phases["peer_late"]
-        layers = [
-            self._computing,
-            self._of(is_exchange, start=peer_came),
-            self._of(phases["peer_late"] > 0, start=peer_came - phases["peer_late"]),
-            self._of(phases["op"] != "idle"),
-        ]
-        so_far = [self._covered(*layers[:count]) for count in range(1, len(layers) + 1)]
-        return dict(zip(USES, np.diff([0 * so_far[0], *so_far, 0 * so_far[0] + self._record.makespan], axis=0)))
+    def mean_s(self, times: Ints) -> float:
+        """The seconds of the average GPU, among those that have work."""
+        return float(times[self.has_work].mean()) / PS
 
     @cached_property
-    def communication(self) -> tuple[Ints, Ints]:
-        """For how long each GPU sent or received, and for how much of that it also computed."""
-        phases, posted = self._phases, self._record.table("posted")
-        transfers = rows_of(posted, posted["src"] != posted["dst"])
-        under_way = [self._of(phases["op"] == "collective", start=self._launched + phases["peer_late"])]
-        for end in ("src", "dst"):
-            under_way.append((self._record.played_as[transfers[end]], transfers["issued"], transfers["landed"]))
-        total = self._covered(*under_way)
-        return total, total + self._covered(self._computing) - self._covered(self._computing, *under_way)
+    def by_use(self) -> dict[str, Ints]:
+        """The time of each use."""
+        busy = [self._time_in(self._uses == use) for use in range(len(USES) - 1)]
+        return dict(zip(USES, [*busy, self._record.makespan - sum(busy)]))
+
+    @cached_property
+    def by_phase(self) -> Columns:
+        """For each of the record's phases, its part of its GPU's `communicating` and `waiting`. Equals share."""
+        parts, stretches, (priority, equals) = self._parts, self._stretches, self._winners
+        won = np.zeros(len(parts["row"]))
+        for each in np.unique(priority[np.isin(self._uses, [_COMMUNICATING, _WAITING])]).tolist():
+            shares = (priority == each) * (stretches.end - stretches.start) / equals
+            won += stretches.within_each(shares) * (parts["priority"] == each)
+        uses, count = _USE_BY_PRIORITY[parts["priority"]], len(self._place)
+        owner = np.where(parts["row"] < 0, count, parts["row"])
+        return {USES[use]: sum_by(owner, won * (uses == use), count + 1)[:-1] for use in (_COMMUNICATING, _WAITING)}
+
+    @cached_property
+    def hidden(self) -> Ints:
+        """The time in which a collective or a write was under way, while the GPU computed or launched."""
+        is_under_way = self._stretches.total(self._parts["moves_data"]) > 0
+        return self._time_in(is_under_way & np.isin(self._uses, [_COMPUTING, _LAUNCHING]))
+
+    @cached_property
+    def _parts(self) -> Columns:
+        """The intervals that compete for a GPU's time. The lowest `priority` wins, and `row` is the phase, or -1."""
+        phases, played_as = self._phases, self._record.played_as
+        is_compute, is_exchange = phases["op"] == "compute", np.isin(phases["op"], _EXCHANGES)
+        is_collective, beside = phases["op"] == "collective", _BESIDE * (phases["stream"] != MAIN)
+        launched = phases["start"] + launch_times(self._record)
+        peer_came = launched + phases["peer_late"]
+
+        def part(chosen: NDArray[np.bool_], use: int, start: Ints, end: Ints) -> Columns:
+            rows = np.flatnonzero(chosen & (end > start))
+            priority = use + beside[rows] * (use != _COMPUTING)
+            times = {"place": self._place[rows], "start": start[rows], "end": end[rows]}
+            return times | {
+                "row": rows,
+                "priority": priority,
+                "moves_data": is_collective[rows] & (use == _COMMUNICATING),
+            }
+
+        launching_until = np.where(is_exchange, launched, phases["end"])
+        parts = [
+            part(is_compute, _COMPUTING, phases["start"], phases["end"]),
+            part(is_exchange, _COMMUNICATING, peer_came, phases["end"]),
+            part(is_exchange, _WAITING, launched, peer_came),
+            part(~is_compute & (phases["op"] != "idle"), _LAUNCHING, phases["start"], launching_until),
+        ]
+        posted = self._record.table("posted")
+        writes = rows_of(posted, posted["src"] != posted["dst"])
+        count = len(writes["src"])
+        flights = {"start": writes["issued"], "end": writes["landed"]}
+        flights |= {"priority": np.full(count, _IN_FLIGHT), "moves_data": np.full(count, True)}
+        parts.append(flights | {"place": played_as[writes["src"]], "row": writes["phase"]})
+        parts.append(flights | {"place": played_as[writes["dst"]], "row": np.full(count, -1)})
+        return stacked(parts)
+
+    @cached_property
+    def _stretches(self) -> Stretches:
+        return Stretches(self._parts["place"], self._parts["start"], self._parts["end"])
+
+    @cached_property
+    def _winners(self) -> tuple[Ints, Ints]:
+        """For each stretch, the lowest priority that is open in it, and the number of parts that have it."""
+        priority, equals = np.zeros((2, len(self._stretches.owner)), np.int64)
+        for each in np.flatnonzero(np.bincount(self._parts["priority"]))[::-1].tolist():
+            count = self._stretches.total(self._parts["priority"] == each)
+            priority, equals = np.where(count, each, priority), np.where(count, count, equals)
+        return priority, equals
+
+    @cached_property
+    def _uses(self) -> Ints:
+        return _USE_BY_PRIORITY[self._winners[0]]
+
+    def _time_in(self, chosen: NDArray[np.bool_]) -> Ints:
+        lengths = (self._stretches.end - self._stretches.start) * chosen
+        return sum_by(self._stretches.owner, lengths, len(self._gpus))[self._record.played_as]
 
     @cached_property
     def blame(self) -> Floats:
@@ -100,21 +167,9 @@ class GpuTime:
                     caused[src] += time / len(tied)
         return caused
 
-    @cached_property
-    def _computing(self) -> _Intervals:
-        return self._of(self._phases["op"] == "compute")
 
-    @cached_property
-    def _launched(self) -> Ints:
-        """For a collective's phase, when its launch was over."""
-        last_starts = self._record.table("collectives")["last_start"].tolist()
-        launch = [int(each.starts.max()) - last for each, last in zip(self._record.timetables, last_starts)]
-        return self._phases["start"] + np.array([*launch, 0], np.int64)[self._phases["collective"]]
-
-    def _of(self, chosen: np.ndarray, start: Ints | None = None) -> _Intervals:
-        begin = self._phases["start"] if start is None else start
-        return self._place[chosen], begin[chosen], self._phases["end"][chosen]
-
-    def _covered(self, *intervals: _Intervals) -> Ints:
-        place, start, end = map(np.concatenate, zip(*intervals))
-        return covered(place, start, end, len(self._gpus))[self._record.played_as]
+def launch_times(record: Record) -> Ints:
+    """For each of a record's phases, the time before it can wait for a peer. Only a collective has any."""
+    last_starts = record.table("collectives")["last_start"].tolist()
+    launch = [int(each.starts.max()) - last for each, last in zip(record.timetables, last_starts)]
+    return np.array([*launch, 0], np.int64)[record.table("phases")["collective"]]

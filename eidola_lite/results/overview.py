@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from eidola_lite.display.markup import card, facts, paragraph
-from eidola_lite.display.names import metric_texts
+from eidola_lite.display.names import heading, metric_texts
 from eidola_lite.display.tables import Column, columns_of
 from eidola_lite.errors import counted
 from eidola_lite.results.explain import explain, in_words
 from eidola_lite.results.finished import FinishedRun
-from eidola_lite.units import PS, show_size, show_time, time_scale
+from eidola_lite.units import show_size, show_time, time_scale
 
 _HEADLINES = ("tokens_per_s_per_gpu", "token_s", "round_trip_s", "job1_end_s")
 _MOST_WARNINGS = 5
@@ -33,7 +33,7 @@ def total_texts(run: FinishedRun) -> dict[str, str]:
             texts[name] = f"{show_time(time_s)} (the makespan is {run.makespan_s / time_s:,.2f}x)"
     if "formula" in texts:
         texts["formula"] += ", for the collectives alone"
-    texts["waiting"] = f"{show_time(totals['wait_s'])}, summed over the GPUs"
+    texts[heading("wait_s")] = f"{show_time(totals['wait_s'])}, summed over the GPUs"
     texts["flag reads"] = _reads_text(run) if totals["poll_reads"] else "0"
     if totals["wakeups"] or totals["overflows"]:
         overflows = counted(totals["overflows"], "overflow")
@@ -59,7 +59,7 @@ def path_terms(run: FinishedRun) -> list[tuple[str, str, float]]:
 
 def mean_gpu_time(run: FinishedRun) -> dict[str, float]:
     """Where the time went, in seconds, as the mean over the GPUs that have work. The largest use comes first."""
-    means = {use: float(times[run.gpu_time.has_work].mean()) / PS for use, times in run.gpu_time.by_use.items()}
+    means = {use: run.gpu_time.mean_s(times) for use, times in run.gpu_time.by_use.items()}
     return {use: mean for use, mean in Counter(means).most_common() if mean}
 
 

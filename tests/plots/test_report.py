@@ -58,7 +58,7 @@ def test_the_tables_count_every_gpu(fold):
     assert names["name"].tolist() == ["gemm", "sum"]
     assert names["calls"].tolist() == [4, 4]
     assert names["total_s"][0] == pytest.approx(3 * 10e-6 + 40e-6)
-    assert names["waiting_for_peers_s"][1] == pytest.approx(3 * 30e-6)
+    assert names["waiting_s"][1] == pytest.approx(3 * 30e-6)
     assert (runs["name"][0], runs["latest_rank"][0], runs["late_by_s"][0]) == ("sum", "GPU 2", 30e-6)
     gpus = digests.gpus(result.run)
     assert gpus["waited_for_share"].tolist() == [0, 0, 1, 0]

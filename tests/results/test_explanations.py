@@ -110,7 +110,7 @@ def test_where_the_time_went():
     """GPU 1 waits 12 us for GPU 0 to send, and 11 for the data."""
     result = run({0: [Launch(), Compute("10us"), Write(1, "1MB", "go")], 1: [Wait("go"), Compute("5us")]})
     assert (result.gpu_time.set_index("gpu") * 1e6).round(6).to_dict("index") == {
-        0: {"computing_s": 10, "communicating_s": 0, "waiting_s": 0, "launching_s": 2, "idle_s": 16},
+        0: {"computing_s": 10, "communicating_s": 11, "waiting_s": 0, "launching_s": 2, "idle_s": 5},
         1: {"computing_s": 5, "communicating_s": 11, "waiting_s": 12, "launching_s": 0, "idle_s": 0},
     }
 

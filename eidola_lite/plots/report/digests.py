@@ -11,12 +11,7 @@ from eidola_lite.display.colours import op_name
 from eidola_lite.display.names import gpu_names
 from eidola_lite.plots.timeline.rows import rows_to_show
 from eidola_lite.results import tables
-from eidola_lite.results.columns import (
-    Columns,
-    numbered,
-    pick,
-    rows_of,
-)
+from eidola_lite.results.columns import Columns, covered, numbered, pick, rows_of, sum_by
 from eidola_lite.results.finished import FinishedRun
 from eidola_lite.units import PS
 
@@ -24,8 +19,13 @@ MOST_SINGLE_GPUS = 256
 
 
 def by_name(run: FinishedRun) -> Columns:
-    """The time of each name, summed over all GPUs. A kernel counts as a whole, without its workgroups' phases."""
+    """The time of each name, summed over all GPUs. A kernel counts as a whole, with the waits of its workgroups."""
     phases = run.record.table("phases")
+    count, (inside, kernel) = len(phases["op"]), tables.in_kernels(phases)
+    whole = np.arange(count)
+    whole[inside] = kernel
+    waits = {"wait": covered(whole, phases["end"] - phases["wait"], phases["end"], count)}
+    phases = phases | waits | {"waiting": sum_by(whole, run.gpu_time.by_phase["waiting"], count)}
     phases = rows_of(phases, (phases["workgroup"] < 0) & (phases["op"] != "idle") & (phases["end"] > phases["start"]))
     copies, times = run.copies_of(phases["gpu"]), (phases["end"] - phases["start"]) / PS
     (names, name), (ops, op) = numbered(phases["name"]), numbered(phases["op"])
@@ -41,7 +41,7 @@ def by_name(run: FinishedRun) -> Columns:
         "calls": calls.astype(np.int64),
         "mean_s": total / np.maximum(calls, 1),
         "longest_s": longest,
-        "waiting_for_peers_s": np.bincount(group, phases["peer_late"] / PS * copies),
+        **{f"{column}_s": np.bincount(group, phases[column] / PS * copies) for column in ("waiting", "wait")},
     }
 
 

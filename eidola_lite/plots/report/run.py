@@ -38,6 +38,10 @@ _CAPTIONS = {
     "flag_reads": "The running total of flag reads on all GPUs.",
     "roofline": "The rate that each phase or kernel with FLOPs reached, under what its accelerator allows.",
 }
+_BY_NAME = (
+    "Summed over all GPUs and streams. Waiting is the time in which a whole GPU stood still for a late peer. The time "
+    "in waits also has the data's travel, and the waits that ran beside other work."
+)
 _TIMELINE = "What each GPU did. The black line is the critical path: the chain of causes that ends at the makespan."
 
 Records = Sequence[Mapping[str, Any]]
@@ -116,7 +120,7 @@ def _tables(run: FinishedRun, findable: set[str]) -> Iterator[str]:
     of_packets = () if run.network.has_packets else ("deepest_queue_bytes", "no_credit_s")
     links = {name: column for name, column in run.links.items() if name not in of_packets}
     listed = {
-        "Time by name": (digests.by_name(run), "total_s", "Summed over all GPUs and streams."),
+        "Time by name": (digests.by_name(run), "total_s", _BY_NAME),
         "Collectives": (
             digests.collectives(run),
             "time_s",

@@ -108,9 +108,8 @@ def _where_time_goes(row: Record) -> dict[str, float]:
     if not exposed:
         return {_TERMS.get(term, term): time for term, time in row["breakdown_s"].items()}
     times = {f"exposed {name.split('_')[1]}-parallel traffic": time for name, time in exposed.items()}
-    times["the pipeline's bubble"] = bubble_s = metrics["bubble"] * row["makespan_s"]
-    times["exposed pipeline-parallel traffic"] -= bubble_s
-    return times | {"longer kernels": row["makespan_s"] - sum(times.values())}
+    times["the pipeline's bubble"] = metrics["bubble"] * row["makespan_s"]
+    return times | {"longer kernels and late peers": row["makespan_s"] - sum(times.values())}
 
 
 def _ties(document: Document) -> Iterator[str]:

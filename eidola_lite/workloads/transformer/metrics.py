@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from eidola_lite.profiles.metrics import RunView
-from eidola_lite.profiles.streams import MAIN
 from eidola_lite.units import PS
 from eidola_lite.workloads.transformer.mesh import AXES
 
@@ -28,15 +26,15 @@ class StepMetrics:
     memory: dict[str, float | bool]
 
     def __call__(self, outcome: RunView) -> dict[str, float | bool]:
-        held_up = _held_up_s(outcome, self.gpus)
-        bubble_s = held_up[BUBBLE] + held_up["finished"] if self.has_pipeline else 0.0
-        held_up["pipeline"] += bubble_s
+        bubble_s = outcome.mean_s("waiting", BUBBLE, self.gpus) + _finished_s(outcome, self.gpus)
+        exposed_s = {axis: outcome.mean_s("communicating", axis, self.gpus) for axis in AXES}
+        exposed_s["pipeline"] += outcome.mean_s("communicating", BUBBLE, self.gpus)
         return {
             "tokens_per_s_per_gpu": self.tokens / outcome.makespan_s / self.gpus,
             "mfu": self.ideal_s / outcome.makespan_s,
             **self.memory,
-            "bubble": bubble_s / outcome.makespan_s,
-            **{f"exposed_{axis}_s": held_up[axis] for axis in AXES},
+            "bubble": bubble_s / outcome.makespan_s if self.has_pipeline else 0.0,
+            **{f"exposed_{axis}_s": time_s for axis, time_s in exposed_s.items()},
             "tokens": self.tokens,
         }
 
@@ -66,26 +64,9 @@ class ServingMetrics:
         }
 
 
-def _held_up_s(outcome: RunView, gpus: int) -> dict[str, float]:
-    """The mean time for which a GPU's main stream runs no kernel, by the name of what it waits for."""
-    rows, copies = outcome.phases, outcome.copies
-    on_main = rows["stream"] == MAIN
-    main = np.flatnonzero(on_main)
-    main = main[np.argsort(rows["gpu"][main], kind="stable")]
-    gpu, start, end, name = (rows[column][main] for column in ("gpu", "start", "end", "name"))
-    weight = copies[main] / PS / gpus
-    held_up = {each: float(((end - start) * weight)[name == each].sum()) for each in (*AXES, BUBBLE)}
-
-    is_first = np.append(True, gpu[1:] != gpu[:-1])
-    is_last = np.roll(is_first, -1)
-    held_up["finished"] = float(((round(outcome.makespan_s * PS) - end) * weight)[is_last].sum())
-
-    # A gap in the main stream ends when something on another stream does.
-    gap = start - np.where(is_first, 0, np.roll(end, 1))
-    others = (rows[column][~on_main].tolist() for column in ("gpu", "end", "stream"))
-    stream_ending = {(owner, time): stream.partition(" ")[0] for owner, time, stream in zip(*others)}
-    late = np.flatnonzero(gap > 0)
-    gaps: Counter[str] = Counter()
-    for owner, time, length in zip(gpu[late].tolist(), start[late].tolist(), (gap * weight)[late].tolist()):
-        gaps[stream_ending.get((owner, time), "")] += length
-    return {each: time + gaps[each] for each, time in held_up.items()}
+def _finished_s(outcome: RunView, gpus: int) -> float:
+    """The mean time from a GPU's last phase until the end of the step."""
+    _, firsts, owner = np.unique(outcome.phases["gpu"], return_index=True, return_inverse=True)
+    end = np.zeros(len(firsts), np.int64)
+    np.maximum.at(end, owner, outcome.phases["end"])
+    return float((round(outcome.makespan_s * PS) - end) / PS @ outcome.copies[firsts]) / gpus
