@@ -9,6 +9,7 @@ from typer import Argument
 
 from eidola_lite.cli import output
 from eidola_lite.errors import counted, listed
+from eidola_lite.runtime.bundled import bundled_folder
 
 
 def command(
@@ -17,7 +18,7 @@ def command(
     """Copy the course's notebooks to a folder. Files that are already there are kept."""
     from eidola_lite.files import disk
 
-    target, course = disk.as_path(folder), disk.bundled_folder("notebooks")
+    target, course = disk.as_path(folder), bundled_folder("notebooks")
     sources = [*sorted(course.glob("*.ipynb")), course / "exercises.py"]
     kept = [source.name for source in sources if disk.exists(target / source.name)]
     disk.make_folder(target)

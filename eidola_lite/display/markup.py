@@ -8,6 +8,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from html import escape
 
+from eidola_lite.display.manual import with_links
+
 
 def card(title: str, *parts: str) -> str:
     """A heading over `parts`, which are HTML. The classes keep Jupyter from reading `$` as mathematics."""
@@ -15,7 +17,7 @@ def card(title: str, *parts: str) -> str:
 
 
 def paragraph(text: str, look: str = "") -> str:
-    return f'<p class="{look}" style="max-width:56em">{escape(text)}</p>'
+    return f'<p class="{look}" style="max-width:56em">{with_links(escape(text))}</p>'
 
 
 def code(text: str) -> str:

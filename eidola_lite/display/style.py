@@ -33,7 +33,7 @@ SMALL = "small"
 """The font size of notes. Like every size here, it follows `font.size`."""
 NARROW_INCHES = 5.5
 """A picture with less room than this has its legend underneath."""
-_LOAD = ListedColormap(colormaps["viridis_r"](range(24, 256)), "load")
+_LOAD = ListedColormap(colormaps["viridis_r"](range(24, 200)), "load")
 _LETTER_WIDTH = 0.56
 """The width of an average letter, as a share of the font size."""
 
@@ -74,7 +74,7 @@ def paper() -> Any:
 
 def series_colour(number: int) -> Any:
     own = _settings()["axes.prop_cycle"].by_key().get("color") if is_set("axes.prop_cycle") else None
-    colours = own or PALETTE[:7]
+    colours = own or PALETTE
     return colours[number % len(colours)]
 
 
@@ -83,7 +83,7 @@ def series_marker(number: int) -> str:
 
 
 def load_colours() -> Colormap:
-    """The colour map for loads, which goes from light to dark in even steps of brightness."""
+    """The colour map for loads, which goes from light to dark in even steps, and shows on dark paper too."""
     return (colormaps[_settings()["image.cmap"]] if is_set("image.cmap") else _LOAD).with_extremes(bad=paper())
 
 

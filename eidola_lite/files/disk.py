@@ -21,6 +21,7 @@ from typing import Any, BinaryIO
 from eidola_lite.errors import InputError, quoted
 from eidola_lite.files import guard
 from eidola_lite.files.inputs import record_written
+from eidola_lite.runtime.bundled import bundled_folder
 
 PathLike = str | os.PathLike[str]
 
@@ -166,9 +167,3 @@ def bundled(folder: str) -> dict[str, Path]:
     return {
         path.stem: path for path in sorted(bundled_folder(folder).iterdir()) if path.suffix == ".yaml" or path.is_dir()
     }
-
-
-def bundled_folder(name: str) -> Path:
-    """One of the folders that ship with the package, from the wheel or from a checkout."""
-    package = Path(__file__).parents[1]
-    return (package / "_bundled" if (package / "_bundled").is_dir() else package.parent) / name

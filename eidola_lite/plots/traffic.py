@@ -9,7 +9,7 @@ from matplotlib.colors import Normalize
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from eidola_lite.display import style
-from eidola_lite.display.colours import INK, PALE
+from eidola_lite.display.colours import ON_DARK, ON_LIGHT, PALE
 from eidola_lite.errors import counted
 from eidola_lite.plots.timeline.overlays import link_changes
 from eidola_lite.results.finished import FinishedRun
@@ -51,7 +51,7 @@ def matrix(run: FinishedRun, ax: Axes | None) -> Axes:
     has_room = min(style.size_in_points(ax)) / cells > 3 * style.points(style.SMALL)
     for row, column in zip(*np.nonzero(sent * has_room)):
         text = show_size(float(f"{sent[row, column]:.3g}")).replace(" ", "\n" if cells > 5 else " ")
-        colour = "white" if np.mean(image.cmap(sent[row, column] / sent.max())[:3]) < 0.45 else INK
+        colour = ON_DARK if np.mean(image.cmap(sent[row, column] / sent.max())[:3]) < 0.45 else ON_LIGHT
         ax.text(column, row, text, ha="center", va="center", size=style.SMALL, color=colour)
     return ax
 

@@ -2,6 +2,7 @@ import pickle
 import re
 
 import pandas as pd
+import pytest
 
 import eidola_lite as el
 from eidola_lite.display.frames import frame
@@ -25,7 +26,40 @@ def test_a_long_table_shows_its_ends_and_its_size():
     assert "500 rows" in table._repr_html_()
 
 
-def test_counts_are_no_times_and_names_stay_text():
-    table = frame({"name": ["<b>", "<b>"], "time_s": [1e-6, 3e-6]})
-    assert cells(table.groupby("name").count()) == ["2"]
-    assert cells(table)[0] == "&lt;b&gt;"
+def sized():
+    return frame({"name": ["<b>", "<b>", "c"], "time_s": [1e-6, 3e-6, 2e-6], "bytes": [2, 4000, 1]})
+
+
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda table: table.corr(numeric_only=True),
+        lambda table: table.describe(),
+        lambda table: table.groupby("name").count(),  # 2 and 1, which are also among the bytes
+        lambda table: table.groupby("name", as_index=False).var(),
+        lambda table: table.rank(),
+        lambda table: table[["time_s", "bytes"]] * 1000,
+        lambda table: table[["time_s", "bytes"]].pct_change(),
+        lambda table: table.assign(time_s=table.time_s * 1e6, bytes=table.time_s),
+        lambda table: table.rename(columns={"time_s": "bytes", "bytes": "time_s"}),
+        lambda table: table[["name"]].assign(my_s=[1, 2, 3]),
+        lambda table: table.T,
+    ],
+)
+def test_derived_numbers_get_no_unit(derive):
+    assert not [cell for cell in cells(derive(sized())) if re.search(r"\d (\w?s|\w?B)$", cell)]
+
+
+def test_a_column_that_is_changed_in_place_loses_its_unit_and_the_others_keep_theirs():
+    table = sized()
+    table["time_s"] *= 1e6
+    assert cells(table)[:3] == ["&lt;b&gt;", "1", "2 B"]
+
+
+def test_our_own_figures_keep_their_unit_wherever_they_move():
+    assert cells(sized().sort_values("time_s").tail(1))[1:] == ["3 us", "4 kB"]
+    assert cells(sized().groupby("name")[["time_s"]].max()) == ["3 us", "2 us"]
+
+
+def test_a_function_words_a_column_whose_name_tells_no_unit():
+    assert cells(frame({"rate": [5, 7]}, {"rate": "{} GB/s".format}).tail(1)) == ["7 GB/s"]

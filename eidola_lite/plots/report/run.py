@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from eidola_lite.display.colours import GREEN, TERM_COLOURS, USE_COLOURS
+from eidola_lite.display.colours import GREY, TERM_COLOURS, USE_COLOURS
 from eidola_lite.display.markup import facts, paragraph
 from eidola_lite.display.names import heading, metric_texts
 from eidola_lite.display.tables import Column, columns_of
@@ -42,7 +42,9 @@ _BY_NAME = (
     "Summed over all GPUs and streams. Waiting is the time in which a whole GPU stood still for a late peer. The time "
     "in waits also has the data's travel, and the waits that ran beside other work."
 )
-_TIMELINE = "What each GPU did. The black line is the critical path: the chain of causes that ends at the makespan."
+_TIMELINE = (
+    "What each GPU did. The line is the critical path: the chain of causes that ends at the makespan."
+)
 
 Records = Sequence[Mapping[str, Any]]
 
@@ -104,7 +106,7 @@ def _what_would_help(run: FinishedRun, savings: Records) -> str:
         return f"<h3>What would help</h3>{paragraph(advice, 'note')}"
     ranked = sorted(savings, key=lambda row: row.get("total_s", row["makespan_s"]))
     change, time, *_, share = savings_table(run, ranked)
-    table = tables.of_shares("What would help", [change, time, replace(share, title="saves")], [GREEN] * len(ranked))
+    table = tables.of_shares("What would help", [change, time, replace(share, title="saves")], [GREY] * len(ranked))
     return table + "".join(paragraph(row["note"], "note") for row in ranked if row["note"])
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from eidola_lite.display.colours import INK, VERMILION, in_legend_order, legend_of, op_colour, op_name
+from eidola_lite.display.colours import INK, in_legend_order, legend_of, op_colour, op_name
 from eidola_lite.errors import counted
 from eidola_lite.plots.report import page
 from eidola_lite.plots.timeline.rows import GpuRow, rows_to_show
@@ -61,7 +61,7 @@ class PageTimeline:
         legend = [f'<span><i style="background:{colour}"></i>{escape(name)}</span>' for name, colour in entries]
         legend.append(f'<span><i style="background:{INK};height:2px"></i>critical path</span>')
         if self._changes:
-            legend.append(f'<span><i style="background:{VERMILION};width:2px"></i>links change</span>')
+            legend.append(f'<span><i style="background:{INK};width:2px"></i>links change</span>')
         # With no "<" in it, the data cannot end its script element, whatever the names are.
         data = json.dumps(
             _data(view, bars, ops) | {"changes": list(self._changes.items())}, separators=(",", ":")

@@ -16,13 +16,7 @@ from eidola_lite.plots.timeline import overlays
 from eidola_lite.plots.timeline.lanes import BAR_HEIGHT, BAR_TOP, shares, span
 from eidola_lite.plots.timeline.rows import rows_to_show
 from eidola_lite.plots.timeline.view import VIEWS, Lane, TimelineView
-from eidola_lite.results.columns import (
-    Columns,
-    Stretches,
-    pick,
-    rows_of,
-    stacked,
-)
+from eidola_lite.results.columns import Columns, Stretches, pick, rows_of, stacked
 from eidola_lite.results.finished import FinishedRun
 from eidola_lite.units import PS, Floats, Quantity
 from eidola_lite.units.arguments import GPUs, choice, gpu_list
@@ -75,10 +69,10 @@ def _label_lanes(ax: Axes, lanes: list[Lane]) -> None:
     shown = np.arange(len(lanes)) if len(lanes) <= room else style.round_positions(len(lanes), min(room // 2, 12))
     labels = []
     for lane in (lanes[number] for number in shown):
-        lines = [lane.label]
-        if room >= 3 * len(lanes):
-            lines = [lane.row.label, *([lane.stream] if lane.stream else [])]
-            if lane.workgroups > 1:
+        lines = [", ".join(filter(None, [lane.row.label, lane.about]))]
+        if room >= 2 * len(lanes):
+            lines = [lane.row.label, *filter(None, [lane.about])]
+            if lane.workgroups > 1 and room >= (len(lines) + 1) * len(lanes):
                 lines.append(counted(lane.workgroups, "workgroup"))
         labels.append("\n".join(style.literal(line, 20 if style.is_narrow(ax) else 36) for line in lines))
     size = {} if style.is_set("ytick.labelsize") else {"size": style.SMALL}
@@ -88,14 +82,19 @@ def _label_lanes(ax: Axes, lanes: list[Lane]) -> None:
 
 
 def _phases_to_draw(view: TimelineView) -> Columns:
-    """The phases in seconds, cut to the window. Until its last rank has come, a collective is a wait."""
+    """The phases in seconds, cut to the window. Waits and collectives are split as `gpu_time` splits them."""
     bars = pick(view.bars, "op", "name", "flag", "lane", "workgroup", "start", "end")
-    is_early = (bars["op"] == "collective") & (view.bars["held_up"] > 0)
-    arrival = bars["start"] + view.bars["held_up"] * is_early
-    waits = rows_of(bars | {"end": arrival}, is_early)
-    waits["op"][:] = "wait"
-    waits["name"][:] = [f"wait for GPU {gpu}" if gpu >= 0 else None for gpu in view.bars["waited_for"][is_early]]
-    phases = stacked([bars | {"start": arrival}, waits])
+    launched = bars["start"] + view.bars["launch"]
+    peer_came, launch = launched + view.bars["peer_late"], np.full(len(launched), "launch", object)
+    is_early = (bars["op"] == "collective") & (peer_came > launched)
+    names = bars["name"].copy()
+    names[is_early] = [f"wait for GPU {gpu}" if gpu >= 0 else None for gpu in view.bars["waited_for"][is_early]]
+    parts = [
+        {"op": launch, "name": launch, "end": launched},
+        {"op": np.full(len(launched), "wait", object), "name": names, "start": launched, "end": peer_came},
+        {"op": np.where(bars["op"] == "wait", "receive", bars["op"]), "start": peer_came},
+    ]
+    phases = stacked([bars | part for part in parts])
     phases |= {key: phases[key].clip(*view.window) / PS for key in ("start", "end")}
     return rows_of(phases, phases["end"] > phases["start"])
 

@@ -9,9 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eidola_lite.plots.timeline.view import TimelineView
-from eidola_lite.results.columns import (
-    Stretches,
-)
+from eidola_lite.results.columns import Stretches
 from eidola_lite.units import Floats, Ints
 
 BAR_TOP, BAR_HEIGHT = 0.08, 0.72

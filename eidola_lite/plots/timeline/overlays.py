@@ -12,7 +12,7 @@ from matplotlib.patches import FancyArrowPatch
 from matplotlib.patheffects import withStroke
 
 from eidola_lite.display import style
-from eidola_lite.display.colours import INK, VERMILION
+from eidola_lite.display.colours import text_colour
 from eidola_lite.plots.timeline.lanes import BAR_HEIGHT, BAR_TOP, level
 from eidola_lite.plots.timeline.view import MOST_LANES_IN_DETAIL, TimelineView
 from eidola_lite.results.columns import Columns, Stretches, rows_of
@@ -23,6 +23,7 @@ from eidola_lite.units import PS, Floats
 MOST_ARROWS = 32
 SAMPLED_ARROWS = 12
 _MOST_JUMPS = 40
+_VERBS = {"wait": "wait for"}
 
 
 def names(ax: Axes, stretches: Stretches, phases: Columns) -> None:
@@ -46,11 +47,10 @@ def names(ax: Axes, stretches: Stretches, phases: Columns) -> None:
     ax.vlines(phases["end"][parted], top[parted], top[parted] + BAR_HEIGHT, color=style.paper(), linewidth=0.6)
     for row in np.flatnonzero(points > 18).tolist() if height / lanes >= 2.6 * style.points(style.SMALL) else ():
         op, flag, letters = phases["op"][row], phases["flag"][row], style.letters_in(0.93 * points[row], style.SMALL)
-        name = "launch" if op == "kernel" else phases["name"][row] or (flag and f"wait for {flag}")
+        name = "launch" if op == "kernel" else phases["name"][row] or (flag and f"{_VERBS.get(op, op)} {flag}")
         if name and letters >= min(len(name), 9):
             place = (start[row] + end[row]) / 2, top[row] + 0.38 * BAR_HEIGHT
-            colour = "white" if op == "compute" else INK
-            text = ax.text(*place, style.literal(name, letters), size=style.SMALL, color=colour, clip_on=True)
+            text = ax.text(*place, style.literal(name, letters), size=style.SMALL, color=text_colour(op), clip_on=True)
             text.set(ha="center", va="center", in_layout=False)
 
 
@@ -112,7 +112,7 @@ def link_changes(ax: Axes, run: FinishedRun) -> list[Artist]:
     """A dashed line at each time when links changed. It says what happened, unless the next is too near."""
     (first, last), (width, height) = ax.get_xlim(), style.size_in_points(ax)
     changes = {time / PS: what for time, what in changes_by_time(run).items() if first <= time / PS <= last}
-    look: dict[str, Any] = {"color": VERMILION, "linestyle": "--", "linewidth": 1.1}
+    look: dict[str, Any] = {"color": style.ink(), "linestyle": "--", "linewidth": 1.1}
     for (time_s, what), next_s in zip(changes.items(), [*list(changes)[1:], last]):
         ax.axvline(time_s, zorder=5, **look)
         if (next_s - time_s) / (last - first) * width > 2 * style.points(style.SMALL):

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from eidola_lite.display.names import gpu_names
 from eidola_lite.errors import counted
-from eidola_lite.results.columns import (
-    Columns,
-    numbered,
-    rows_by_value,
-)
+from eidola_lite.results.columns import Columns, numbered, rows_by_value
 from eidola_lite.results.finished import FinishedRun
 from eidola_lite.units import Ints
 
@@ -32,6 +28,8 @@ class GpuRow:
     played: tuple[int, ...]
     """Whose phases are drawn: one GPU's, or those of all the eidolons that share the row."""
     noun: str = "GPU"
+    title: str = ""
+    """What the workload calls all of them, such as "stage 2 of 4"."""
 
     @property
     def label(self) -> str:
@@ -42,6 +40,16 @@ class GpuRow:
 
 def rows_to_show(run: FinishedRun, span: int, gpus: Sequence[int] | None = None, fold: bool = True) -> list[GpuRow]:
     """A row for each of `gpus`, or else for each set of GPUs that look alike when `span` picoseconds are in view."""
+    title_of = {gpu: role.title for role in run.profile.roles for gpu in role.gpus}
+
+    def titled(row: GpuRow) -> GpuRow:
+        title, *others = {title_of.get(gpu, "") for gpu in row.gpus}
+        return row if others else replace(row, title=title)
+
+    return list(map(titled, _rows(run, span, gpus, fold)))
+
+
+def _rows(run: FinishedRun, span: int, gpus: Sequence[int] | None, fold: bool) -> list[GpuRow]:
     played = dict(zip(run.network.gpus, np.array(run.network.gpus)[run.record.played_as].tolist()))
     if gpus or not fold:
         return [GpuRow((gpu,), (played[gpu],)) for gpu in gpus or _gpus_in_use(run, played)]
@@ -73,7 +81,7 @@ def _gpus_in_use(run: FinishedRun, played: dict[int, int]) -> list[int]:
 def _look_alike(phases: Columns, rows_of_gpu: dict[int, Ints], within: float) -> list[list[int]]:
     """Groups of GPUs that have the same phases, at times no further than `within` from those of the group's first."""
     what = np.stack([phases["workgroup"], *(numbered(phases[key])[1] for key in ("stream", "op", "name"))], 1)
-    when = np.stack([phases["start"], phases["end"], phases["held_up"]], 1)
+    when = np.stack([phases["start"], phases["end"], phases["peer_late"]], 1)
     same_work = defaultdict(list)
     for gpu, rows in rows_of_gpu.items():
         same_work[what[rows].tobytes()].append(gpu)

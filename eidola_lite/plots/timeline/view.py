@@ -11,15 +11,9 @@ from numpy.typing import NDArray
 
 from eidola_lite.errors import InputError
 from eidola_lite.plots.timeline.rows import GpuRow
-from eidola_lite.results.columns import (
-    Columns,
-    pick,
-    rows_by_value,
-    rows_of,
-    stacked,
-    starts_of_runs,
-)
+from eidola_lite.results.columns import Columns, pick, rows_by_value, rows_of, stacked, starts_of_runs
 from eidola_lite.results.finished import FinishedRun
+from eidola_lite.results.gpu_time import launch_times
 from eidola_lite.results.tables import in_kernels
 from eidola_lite.results.traffic import WRITE_COLUMNS, scheduled_writes
 from eidola_lite.units import Ints
@@ -42,6 +36,11 @@ class Lane:
     @property
     def label(self) -> str:
         return self.row.label if self.stream is None else f"{self.row.label}, {self.stream}"
+
+    @property
+    def about(self) -> str:
+        """Its stage and its stream, as far as it has them."""
+        return ", ".join(filter(None, [self.row.title, self.stream]))
 
 
 class TimelineView:
@@ -106,11 +105,11 @@ class TimelineView:
 
     @cached_property
     def _all_bars(self) -> Columns:
-        return self._in_lanes(self.phases | _kernels_as_launches(self.phases))
+        return self._in_lanes(self.phases | _kernels_as_launches(self.phases) | {"launch": launch_times(self._record)})
 
     @cached_property
     def bars(self) -> Columns:
-        """The record's phases that take time in the window, with their `lane` and their kernel's name, `within`."""
+        """The record's phases that take time in the window, with `lane`, `launch` and their kernel's name, `within`."""
         bars, (first, last) = self._all_bars, self.window
         bars = rows_of(bars, np.minimum(bars["end"], last) > np.maximum(bars["start"], first))
         bars["waited_for"] = np.where(bars["is_own"], bars["waited_for"], -1)

@@ -12,7 +12,7 @@ from matplotlib.axis import Axis as PlotAxis
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
 
 from eidola_lite.display import style
-from eidola_lite.display.colours import GREY, TERM_COLOURS, VERMILION
+from eidola_lite.display.colours import GREY, TERM_COLOURS
 from eidola_lite.display.names import heading, is_time, shown
 from eidola_lite.studies.measures.terms import TIE
 from eidola_lite.studies.outcomes.tables import Document, Record, axes_of, shown_names, subject
@@ -40,7 +40,7 @@ def draw(document: Document, ax: Axes | None) -> Axes:
 def _limit(ax: Axes, document: Document, rows: list[Record], axis: Axis) -> None:
     metric, target = document["metric"] or "makespan_s", document["target"]
     _metric(ax, axis, rows, metric)
-    ax.axhline(target, color=VERMILION, linestyle="--", linewidth=1, label=f"target, {_text(metric, target)}")
+    ax.axhline(target, color=style.ink(), linestyle="--", linewidth=1, label=f"target, {_text(metric, target)}")
     if (value := document["value"]) is not None:
         label = style.literal(f"{document['bound']}: {axis.show(value)}")
         ax.axvline(_position(axis, value), color=style.ink(), linewidth=0.8, label=label)
@@ -116,7 +116,7 @@ def _mark_crossovers(ax: Axes, axis: Axis, crossovers: list[Record]) -> None:
             text.set(ha="right" if is_right else "left", va="top", size=style.SMALL)
     for number, at in enumerate(row["analytical"] for row in crossovers if row["analytical"] is not None):
         label = None if number else "the formula's"
-        ax.axvline(_position(axis, at), color=VERMILION, linewidth=2, linestyle=":", label=label)
+        ax.axvline(_position(axis, at), color=style.ink(), linewidth=2, linestyle=":", label=label)
 
 
 def _regimes(ax: Axes, document: Document, rows: list[Record], axis: Axis, across: Axis) -> None:
