@@ -86,10 +86,7 @@ def repeated(parts: Sequence[ProfileData]) -> ProfileData:
     whole, first = in_sequence(parts), parts[0]
     if (metrics := first.metrics) is None:
         return whole
-    lengths: dict[int, dict[str, int]] = {}
-    for role in first.roles:
-        of_role = {name: len(stream) for name, stream in role.streams.items()}
-        lengths |= dict.fromkeys(role.gpus, of_role)
+    lengths = [(tuple(role.gpus), {name: len(each) for name, each in role.streams.items()}) for role in first.roles]
     return replace(whole, metrics=OfFirstIteration(metrics, lengths))
 
 

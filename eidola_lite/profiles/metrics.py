@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,7 +32,10 @@ class RunView:
 
 
 Metrics = Callable[[RunView], dict[str, float | bool]]
-"""It travels with its profile to other processes, so it must be an object that pickles."""
+"""It travels with its profile to other processes and into result files.
+
+So it must be a dataclass of plain data, which `results.stored_metrics` lists.
+"""
 
 
 @dataclass(frozen=True)
@@ -40,15 +43,16 @@ class OfFirstIteration:
     """The metrics of work that is repeated."""
 
     metrics: Metrics
-    lengths: Mapping[int, Mapping[str, int]]
-    """The phases of one iteration, by GPU and stream."""
+    roles: Sequence[tuple[Sequence[int], Mapping[str, int]]]
+    """The GPUs of each role, and the phases of one iteration on each of its streams."""
 
     def __call__(self, outcome: RunView) -> dict[str, float | bool]:
         table = outcome.phases
         is_new = (table["gpu"][1:] != table["gpu"][:-1]) | (table["stream"][1:] != table["stream"][:-1])
         first_rows = np.append(0, np.flatnonzero(is_new) + 1)
         counts = np.diff(first_rows, append=len(table["gpu"]))
-        lengths = [self.lengths[table["gpu"][row]].get(table["stream"][row], 0) for row in first_rows]
+        of_gpu = {gpu: by_stream for gpus, by_stream in self.roles for gpu in gpus}
+        lengths = [of_gpu[table["gpu"][row]].get(table["stream"][row], 0) for row in first_rows]
         in_stream = np.arange(len(table["gpu"])) - np.repeat(first_rows, counts)
         own = np.where(table["workgroup"] < 0, in_stream, table["kernel"]) < np.repeat(lengths, counts)
         phases = {name: column[own] for name, column in table.items()}

@@ -25,6 +25,7 @@ from eidola_lite.results.columns import numbered
 from eidola_lite.results.finished import SAVED, FinishedRun
 from eidola_lite.results.notes import Note, code_of
 from eidola_lite.results.record import SCHEMA, Alike, GroupCopies, StoredRecord
+from eidola_lite.results.stored_metrics import metrics_entry, read_metrics
 from eidola_lite.sync.naming import load_stored_policy
 from eidola_lite.topology.files import read_topology
 from eidola_lite.topology.saving import topology_document
@@ -59,6 +60,7 @@ def write_result(run: FinishedRun, path: PathLike) -> None:
         **{"makespan_ps": record.makespan, "formula_s": record.formula_s, "texts": texts},
         "formula_terms": record.formula_terms,
         "metrics": record.metrics,
+        "metrics_by": metrics_entry(run.profile.metrics),
         "unrepeatable": SAVED if isinstance(run.source, ProfileData) else run.source,
         **{"warning_codes": list(map(code_of, run.warnings)), "fold": run.fold, "spec": run.profile.spec},
     }
@@ -172,8 +174,9 @@ def _read(archive: zipfile.ZipFile) -> FinishedRun:
     tables = {table: {name: arrays[f"{table}.{name}"] for name in columns} for table, columns in SCHEMA.items()}
     profile, topology = (parse_document(archive.read(f"{name}.json").decode()) for name in ("profile", "topology"))
     machine = read_topology(topology, "topology").network
+    metrics = read_metrics(manifest.get("metrics_by"))
     return FinishedRun(
-        replace(read_profile(profile, "profile"), spec=manifest.get("spec")),
+        replace(read_profile(profile, "profile"), spec=manifest.get("spec"), metrics=metrics),
         machine,
         load_stored_policy(manifest["sync"]),
         manifest["seed"],

@@ -71,7 +71,7 @@ def shares_table(run: FinishedRun, title: str, times: Mapping[str, float]) -> li
 
 def savings_table(run: FinishedRun, savings: Sequence[Mapping[str, Any]]) -> list[Column]:
     """The rows of `what_if`. Where the makespan is that of a sample, the savings are of the whole time."""
-    time, share = ("total_s", "total_saved_share") if "total_s" in run.metrics else ("makespan_s", "saved_share")
+    time, share = ("total_s", "total_saved_share") if "total_s" in savings[0] else ("makespan_s", "saved_share")
     whole_s, figures = run.metrics.get(time, run.makespan_s), list(filter(None, [time, headline(savings[0])]))
     rows = [
         {

@@ -67,7 +67,7 @@ def savings(run: FinishedRun, effects: Mapping[str, Effect]) -> list[dict[str, A
     rows = []
     for name, after in effects.items():
         saved = {"saved_s": (before - after.makespan) / PS, "saved_share": (before - after.makespan) / max(before, 1)}
-        if total_s:
+        if total_s and "total_s" in after.metrics:  # the files of earlier releases cannot work it out anew
             saved["total_saved_share"] = 1 - after.metrics["total_s"] / total_s
         rows.append(
             {"change": name, "makespan_s": after.makespan / PS, **saved, **after.metrics, "note": notes.get(name, "")}

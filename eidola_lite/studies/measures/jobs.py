@@ -23,7 +23,7 @@ def jobs(result: Result) -> DataFrame:
     """How each job fared in a run of `a.alongside(b)`. Each is simulated once more, with the machine to itself.
 
     Args:
-        result: A run, as `simulate` returned it. A saved result does not keep its jobs apart.
+        result: A run, as `simulate` or `load_result` returned it.
 
     Returns:
         A row for each `job`, with the number of its `gpus`, its `end_s`, its `alone_s`, and `slowdown`, the one

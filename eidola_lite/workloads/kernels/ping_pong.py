@@ -49,7 +49,7 @@ def ping_pong(bytes: Quantity = 8, trips: int = 10, peer: int | None = None, **c
             work[first] += [*ping, Wait("pong", trip)]
             work[second] += [Wait("ping", trip), *pong]
         roles = [role for gpu in work for role in alike([gpu], work.__getitem__)]
-        return ProfileData(roles, metrics=_RoundTrip(first, trips))
+        return ProfileData(roles, metrics=RoundTrip(first, trips))
 
     return build
 
@@ -72,7 +72,9 @@ def _send(to: int, size: float, flag: str, in_one_node: bool) -> list[Phase]:
 
 
 @dataclass(frozen=True)
-class _RoundTrip:
+class RoundTrip:
+    """The mean time of a trip, as the GPU that starts each one sees it."""
+
     gpu: int
     trips: int
 
