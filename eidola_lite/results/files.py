@@ -61,6 +61,7 @@ def write_result(run: FinishedRun, path: PathLike) -> None:
         "formula_terms": record.formula_terms,
         "metrics": record.metrics,
         "metrics_by": metrics_entry(run.profile.metrics),
+        "machine_spec": run.machine_spec,
         "unrepeatable": SAVED if isinstance(run.source, ProfileData) else run.source,
         **{"warning_codes": list(map(code_of, run.warnings)), "fold": run.fold, "spec": run.profile.spec},
     }
@@ -197,6 +198,7 @@ def _read(archive: zipfile.ZipFile) -> FinishedRun:
             manifest.get("metrics", {}),
         ),
         manifest.get("unrepeatable"),
+        manifest.get("machine_spec"),
     )
 
 

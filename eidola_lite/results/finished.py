@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -41,6 +42,17 @@ class FinishedRun:
     record: Record
     source: ProfileData | str | None = None
     """Where `profile` only holds what was played: the work with its programs, or why it cannot be run again."""
+    saved_machine_spec: str | None = None
+    """What a file says of `machine_spec`. It is only shown, since that name may mean another machine by now."""
+
+    @property
+    def machine_spec(self) -> str | None:
+        """The topology as it was typed, if it was."""
+        source, options = self.network.origin or (None, {})
+        if not isinstance(source, str | os.PathLike) or not all(isinstance(v, str | int) for v in options.values()):
+            return self.saved_machine_spec
+        keys = ",".join(f"{key}={value}" for key, value in options.items())
+        return os.fspath(source) + (keys and f":{keys}")
 
     @property
     def work(self) -> ProfileData:

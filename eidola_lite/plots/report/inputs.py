@@ -6,7 +6,6 @@ import base64
 import gzip
 import inspect
 import json
-import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -43,15 +42,7 @@ class Specs:
 
     @classmethod
     def behind(cls, run: FinishedRun) -> Specs:
-        source, options = run.network.origin or (None, {})
-        if not isinstance(source, str | os.PathLike) or not all(map(_is_plain, options.values())):
-            return cls(run.profile.spec, None)
-        keys = ",".join(f"{key}={value}" for key, value in options.items())
-        return cls(run.profile.spec, os.fspath(source) + (keys and f":{keys}"))
-
-
-def _is_plain(value: object) -> bool:
-    return isinstance(value, str | int)
+        return cls(run.profile.spec, run.machine_spec)
 
 
 def settings(run: FinishedRun, specs: Specs) -> Iterator[str]:
