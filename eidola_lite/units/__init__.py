@@ -13,7 +13,7 @@ from eidola_lite.units.parsing import (
     size,
     whole,
 )
-from eidola_lite.units.showing import exact_bandwidth, exact_time, show_size, show_time, time_scale
+from eidola_lite.units.showing import exact_bandwidth, exact_time, show_binary_size, show_size, show_time, time_scale
 
 __all__ = [
     "HALF",
@@ -32,6 +32,7 @@ __all__ = [
     "picoseconds",
     "positive",
     "seconds",
+    "show_binary_size",
     "show_size",
     "show_time",
     "size",

@@ -39,5 +39,11 @@ def show_size(amount: float, unit: str = "B") -> str:
     return f"{_figures(amount / 1000**power)} {' kMGTPE'[power].strip()}{unit}"
 
 
+def show_binary_size(size: float) -> str:
+    """Bytes with a binary prefix, in which benchmarks choose their sizes: '64 KiB'."""
+    power = min(max(int(size).bit_length() - 1, 0) // 10, 4)
+    return f"{_figures(size / 1024**power)} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
 def _figures(value: float) -> str:
     return f"{value:.4g}" if abs(value) < 9999 else f"{value:,.0f}"

@@ -8,7 +8,9 @@ import re
 import runpy
 from pathlib import Path
 
+import pandas
 import pytest
+from matplotlib import pyplot
 
 nbformat = pytest.importorskip("nbformat")
 nbclient = pytest.importorskip("nbclient")
@@ -62,23 +64,98 @@ def test_a_notebook_runs_and_checks_its_answers(path, monkeypatch):
     assert not [output.text for output in outputs if output.get("name") == "stderr" and "Warning" in output.text]
 
 
+def played(number, monkeypatch, changes):
+    """Run a notebook's code in this process, with some of its text changed as a student would. Give its names."""
+    [path] = FOLDER.glob(f"{number}_*.ipynb")
+    code = "\n".join(cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code")
+    for old, new in changes.items():
+        assert code.count(old) == 1
+        code = code.replace(old, new)
+    monkeypatch.syspath_prepend(FOLDER)
+    monkeypatch.setattr("matplotlib.pyplot.show", lambda: None)
+    names = {}
+    exec(code, names)
+    return names
+
+
+def test_the_notebook_on_polling_runs_without_a_device_model(monkeypatch, capsys):
+    names = played(2, monkeypatch, {'machine = el.load_topology("dgx-h100")': 'machine = el.load_topology("pair")'})
+    pyplot.close("all")
+    names["turn"](work="ping_pong", policy="backoff", skew_us=1, wake_ns=50)  # a widget would swallow its errors
+    [figure] = map(pyplot.figure, pyplot.get_fignums())
+    assert figure.axes[0].get_title("left") == "ping_pong on pair with backoff"
+
+    # Reads 1 us apart are prompt, and two fifths of spin's. Those 3 us apart are few, and up to 3.4 us late.
+    for policy, fault, other in [("spin:interval=1us", "often", "late"), ("spin:interval=3us", "late", "often")]:
+        capsys.readouterr()
+        check(policy, names["is_prompt_and_frugal"], "")
+        printed = capsys.readouterr().out
+        assert f"too {fault}" in printed and f"too {other}" not in printed
+
+
+def test_the_notebook_on_traces_runs_on_a_real_one(data, monkeypatch):
+    trace = str(data / "traces/kineto/dlrm_8xv100")
+    names = played(7, monkeypatch, {"TRACE = None": f"TRACE = {trace!r}", '= "dgx-a100" ': '= "dgx1-v100" '})
+    assert names["replay"].makespan_s == pytest.approx(names["replay"].recorded_s, rel=0.05)
+    assert names["host"] > 0.5 > names["both"]  # its GPUs mostly wait for launches
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected", "unit"),
+    [
+        *(
+            (text, 16, "us")
+            for text in ["16us", "16 µs", "about 16 microseconds.", "~16", "0.016 ms", "20 * 4/5 = 16 us"]
+        ),
+        *((text, 3, None) for text in ["GPU 3", "gpu3", "#3", "Three", "It is GPU 3."]),
+        *((text, 5120, None) for text in ["5120 reads", "5,120 more reads", "5 120", "5.12k"]),
+        *((each, 62.5, "%") for each in ["62.5%", "62,5 %", "62.5 per cent", "5/8", 62.5, 0.625]),
+        *((text, 320, "GB/s") for text in ["320GB/s", "320 GB per second", "2.56 Tb/s", 320e9]),
+        *((text, 1.2, None) for text in ["1.2x", "1.2 times", "120%"]),
+        ("50%", 0.5, None),
+        (26e-6, 26, "us"),
+        (pandas.Series([3], index=[7]), 3, None),
+    ],
+    ids=str,
+)
+def test_check_takes_a_right_number_as_people_write_it(answer, expected, unit, capsys):
+    check(answer, expected, "The hint.", unit=unit)
+    check(answer, 1.1 * expected, "The hint.", unit=unit)
+    assert capsys.readouterr().out == "Right.\nNot yet. The hint.\n"
+
+
+@pytest.mark.parametrize(
+    ("answer", "verdict"),
+    [
+        (" Halving doubling", "Right."),
+        ("the halving-and-doubling algorithm", "Right."),
+        ("HalvingDoubling", "Right."),
+        ("ring", "Not yet. The hint."),
+        ("halving", "Not yet. The hint."),
+        ("ring or halving_doubling", "Not yet: that names halving_doubling, ring."),
+        (3, "Not yet: give a name"),
+    ],
+)
+def test_check_finds_the_one_name_in_an_answer(answer, verdict, capsys):
+    check(answer, "halving_doubling", "The hint.", among=["ring", "halving_doubling"])
+    assert capsys.readouterr().out.startswith(verdict)
+
+
 @pytest.mark.parametrize(
     ("answer", "expected", "unit", "verdict"),
     [
         (26.0001, 26, "us", "Right."),
         (26.4, 26, "us", "Not yet. The hint."),
-        ("26", 26, "us", "Right."),
-        ("0.026 ms", 26, "us", "Right."),
         ("26ms", 26, "us", "Not yet. The hint."),
-        ("26MB", 26, "us", "Not yet: the answer '26MB' has an unknown"),
+        ("26MB", 26, "us", "Not yet: that is a size, and the exercise asks for a time."),
+        ("26 days", 26, "us", "Not yet: days is no unit of time that we know."),
+        ("22 us", 22, None, "Not yet: that is a time, and the exercise asks for a plain number."),
+        ("GPU 1 or 3", 3, None, "Not yet: give one number, and this has 2."),
         ("320GB/s", lambda rate: 319 < rate < 321, "GB/s", "Right."),
-        ("6400kB", 6.4, "MB", "Right."),
-        ("12%", 12, "%", "Right."),
-        (0, lambda rate: 400 / rate < 2, "GB/s", "Not yet: 0 cannot be the answer. The hint."),
+        (400, lambda rate: rate < 321 or "Less would do.", "GB/s", "Not yet. Less would do."),
+        (0, lambda rate: 400 / rate < 2, "GB/s", "Not yet: 0 cannot be the answer"),
         ([26], 26, "us", "Not yet: give a number, in us, not a list. The hint."),
         (None, lambda number: number > 1, None, "Not yet: None cannot be"),
-        (" Halving doubling", "halving_doubling", None, "Right."),
-        (3, "ring", None, "Not yet: give a name"),
         (..., 26, None, "Not answered yet"),
     ],
 )

@@ -1,3 +1,5 @@
+import re
+
 import fit_presets
 import numpy as np
 import pandas as pd
@@ -133,6 +135,15 @@ def test_the_picture_has_the_simulation_the_log_and_the_likeliest_cause(y):
     for drawn, times_s in (simulated, table.time_s), (measured, table.measured_s):
         assert list(drawn) == pytest.approx(list(times_s if y == "time" else 1.5 * table.bytes / times_s / 1e9))
     assert list(cause) == pytest.approx(list(measured), rel=0.05)
+
+
+def test_a_notebook_shows_a_benchmark_as_a_table_with_every_size():
+    # A ring of two sends each byte once, so 8 GiB take 85.9 ms at 100 GB/s.
+    shown = el.bench("all_reduce", "switch:gpus=2,bandwidth=100GB/s,latency=0")._repr_html_()
+    rows = [re.findall(r">([^<]+)</td>", row) for row in shown.split("<tr>")[2:]]
+    assert len(rows) == 31 and rows[-1] == ["8 GiB", "85.9 ms", "100.00 GB/s", "100.00 GB/s", "ring"]
+    judged = el.bench(None, MACHINE, log=LOG, sizes="256MiB..1GiB")._repr_html_()
+    assert ">measured</th>" in judged and "Slower than a healthy machine" in judged
 
 
 def test_a_log_names_its_own_collective(cli):

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from eidola_lite import units
 from eidola_lite.display.frames import frame
+from eidola_lite.display.markup import card, paragraph
+from eidola_lite.display.tables import Column, html_table
 from eidola_lite.errors import InputError, listed, quoted
 from eidola_lite.files.disk import PathLike
 from eidola_lite.importers.logs import KINDS, SPLITTING, bus_factor, read_log
@@ -21,7 +24,7 @@ from eidola_lite.studies.calibration.report import mean_error
 from eidola_lite.studies.calibration.runs import BenchRun, collective_named, forced_protocol
 from eidola_lite.topology import Topology
 from eidola_lite.topology.basis import basis_note
-from eidola_lite.units import Floats, Quantity
+from eidola_lite.units import Floats, Quantity, show_binary_size, show_time
 from eidola_lite.units.arguments import items
 
 if TYPE_CHECKING:
@@ -30,11 +33,21 @@ if TYPE_CHECKING:
 
 _ELEMENT_BYTES = 4
 _TIMING = "{:>9} {:>7} {:>7} {:>6}"
+_NOTEBOOK_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "bytes": ("size", show_binary_size),
+    "time_s": ("simulated", show_time),
+    "measured_s": ("measured", show_time),
+    "error": ("error", "{:+.0%}".format),
+    "algbw_gbs": ("algbw", "{:,.2f} GB/s".format),
+    "busbw_gbs": ("busbw", "{:,.2f} GB/s".format),
+    "algorithm": ("algorithm", str),
+    "protocol": ("protocol", str),
+}
 
 
 @dataclass(frozen=True, eq=False)
 class Benchmark:
-    """One collective at many sizes, as `bench` returns it. `str()` gives the table of nccl-tests.
+    """One collective at many sizes, as `bench` returns it. `str()` gives the text of nccl-tests.
 
     Args:
         collective: Its name.
@@ -131,6 +144,21 @@ class Benchmark:
         if self.diagnosis:
             lines += ["#", *(f"# {line}" for line in str(self.diagnosis).splitlines())]
         return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        title = f"{self.collective} on {self.ranks} GPUs of {self.topology.name}"
+        columns = [
+            Column.of(heading, [row[key] for row in self._rows], show)
+            for key, (heading, show) in _NOTEBOOK_COLUMNS.items()
+            if any(row.get(key) is not None for row in self._rows)
+        ]
+        return card(
+            f"{title}: off by {self.error:.1%} from {Path(self.log).name}" if self.log else title,
+            html_table(columns),
+            paragraph("The bandwidths are simulated, and defined as in nccl-tests."),
+            self.diagnosis._repr_html_() if self.diagnosis else "",
+            *(paragraph(f"Warning: {each}") for each in self.warnings),
+        )
 
     def _line(self, row: dict[str, Any]) -> str:
         kind, size = self.collective, row["bytes"]

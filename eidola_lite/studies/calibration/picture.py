@@ -12,6 +12,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, PercentF
 from pandas import DataFrame
 
 from eidola_lite.display import style
+from eidola_lite.units import show_binary_size
 from eidola_lite.units.arguments import choice
 
 Curve = tuple[str, Sequence[dict[str, Any]]]
@@ -55,7 +56,8 @@ def _label_x(ax: Axes, x: str) -> None:
     else:
         ax.set(xscale="log", xlim=ax.dataLim.intervalx * [1 / 3.2, 3.2])  # so wide that a decade is marked
     ax.set_xlabel("size" if x == "bytes" else "measured time")
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda at, _: _binary(at) if x == "bytes" else style.time_text(at)))
+    show = show_binary_size if x == "bytes" else style.time_text
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda at, _: show(at)))
     ax.xaxis.set_minor_formatter(NullFormatter())
 
 
@@ -69,8 +71,3 @@ def _label_y(ax: Axes, y: str) -> None:
         ax.axhline(0, color=style.GREY, linewidth=0.8)
         ax.yaxis.set_major_formatter(PercentFormatter(1))
         ax.set_ylabel("error in time")
-
-
-def _binary(size: float) -> str:
-    power = min(max(int(size).bit_length() - 1, 0) // 10, 4)
-    return f"{size / 1024**power:g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"

@@ -16,7 +16,7 @@ from eidola_lite.errors import counted
 from eidola_lite.studies.calibration.diagnosis import Diagnosis
 from eidola_lite.studies.summary import Study
 from eidola_lite.topology import Topology
-from eidola_lite.units import show_size, show_time
+from eidola_lite.units import show_binary_size, show_size, show_time
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -169,7 +169,7 @@ class Series:
         worst = max(self.rows, key=lambda row: abs(row["held_out_error"]))
         return (
             f"{fitted} Left out: {mean_error(self.rows, 'held_out_error'):.1%}, and at worst "
-            f"{worst['held_out_error']:+.0%}, for {show_size(worst['bytes']) if log else worst['workload']}."
+            f"{worst['held_out_error']:+.0%}, for {show_binary_size(worst['bytes']) if log else worst['workload']}."
         )
 
     def doubts(self) -> list[str]:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from eidola_lite.display.markup import card, paragraph
+from eidola_lite.display.tables import Column, html_table
 from eidola_lite.studies.calibration.diagnosis.bands import Band
 from eidola_lite.studies.calibration.diagnosis.variants import as_keys
 
@@ -97,12 +99,19 @@ class Diagnosis:
         }
 
     def __repr__(self) -> str:
-        lines = [_HEADLINES[self.verdict], *map(_band_line, self.bands)]
-        if self.verdict == "slower":
-            lines += self._cause_lines()
-        return "\n".join([*lines, *self.notes])
+        return "\n".join([_HEADLINES[self.verdict], *map(_band_line, self.bands), *self._cause_lines(), *self.notes])
+
+    def _repr_html_(self) -> str:
+        columns = [
+            Column.of("sizes", (band.sizes for band in self.bands)),
+            Column.of("times the expected time", (band.ratio for band in self.bands), "{:.2f}".format),
+            Column.of("", map(_judgement, self.bands)),
+        ]
+        return card(_HEADLINES[self.verdict], html_table(columns), *map(paragraph, [*self._cause_lines(), *self.notes]))
 
     def _cause_lines(self) -> Iterator[str]:
+        if self.verdict != "slower":
+            return
         if not self.causes:
             yield "None of the usual causes explains it. Is this the machine that the log was measured on?"
             return
@@ -120,7 +129,10 @@ class Diagnosis:
 
 
 def _band_line(band: Band) -> str:
+    return f"  {band.sizes:17}{band.ratio:5.2f} times the expected time {_judgement(band)}"
+
+
+def _judgement(band: Band) -> str:
     normal = f"normal is {1 / (1 + band.spread):.2f} to {1 + band.spread:.2f}"
     mark = "" if band.verdict == "as_expected" else f": {band.verdict}"
-    judged = f"({normal}){mark}" if math.isfinite(band.spread) else "(not judged)"
-    return f"  {band.sizes:17}{band.ratio:5.2f} times the expected time {judged}"
+    return f"({normal}){mark}" if math.isfinite(band.spread) else "(not judged)"
