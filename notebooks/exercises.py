@@ -96,7 +96,7 @@ def _number(answer, unit, expected):
 
 def _number_in(text):
     """Find the one number in a text, and the word after it. Of a calculation, only the result counts."""
-    text = text.rpartition("=")[2].replace("per cent", "percent")
+    text = text.rpartition("=")[2].replace("per cent", "percent").replace(" per second", "/s")
     text = re.sub(rf"(?i)\b({'|'.join(_NUMERALS)})\b", lambda word: str(_NUMERALS.index(word[0].lower())), text)
     found = list(_NUMBER.finditer(text))
     if len(found) != 1:
@@ -104,7 +104,7 @@ def _number_in(text):
     [match] = found
     digits = re.sub(r"^([1-9]\d{0,2}),(\d{3})$", r"\1\2", match[1])  # 1,280 is over a thousand, as in the notebooks
     number = units.number(digits, "the answer") / int(match[2] or 1)
-    return number, re.match(r"\s*([\w%]*(?: ?/ ?\w+)?)", text[match.end() :].replace(" per ", "/"))[1]
+    return number, re.match(r"\s*([\w%]*(?: ?/ ?\w+)?)", text[match.end() :])[1]
 
 
 def _unit(word):
