@@ -112,7 +112,17 @@ def test_a_token_reaches_few_nodes():
     pairs = sent(
         "moe_exchange:mode=throughput,tokens=100,workgroups=1,nodes_per_token=1", "dgx-h100:nodes=4,gpus_per_node=1"
     )
-    assert pairs.tolist() == [25 * 7408] * 12
+    assert pairs.tolist() == [25 * 7408 + 8] * 12  # and a count
+
+
+def test_a_few_tokens_in_the_throughput_mode_pay_for_their_counts_and_for_one_warps_sum():
+    def few_us(step="dispatch", **keys):
+        return time_us(f"moe_exchange:mode=throughput,step={step},tokens=1,workgroups=1", switch(**keys))
+
+    assert few_us(grid_sync="3us") - few_us(grid_sync="1us") == approx(3 * 2)  # twice for the counts, once to send
+    phases = el.simulate("moe_exchange:mode=throughput,step=combine,tokens=1,workgroups=1", "dgx-h100").phases
+    summing = phases[phases.name == "add up"].iloc[0]
+    assert summing.end_s - summing.start_s == approx(2 * 348e-9 * (2 * 7168 + 16) / 512)
 
 
 def test_few_workgroups_set_the_pace_of_the_throughput_mode():

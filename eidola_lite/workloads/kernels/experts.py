@@ -25,6 +25,8 @@ from eidola_lite.workloads.kernels.routing import Routing, skewed, token_bytes
 
 _CHANNELS = 24
 """The workgroups of the throughput mode."""
+_WARP_BYTES = 32 * 16
+"""What the threads of a warp load at once."""
 _CHUNKS = 4
 """Assumed: the pieces in which a workgroup's tokens cross the network, so that forwarding overlaps with that."""
 
@@ -90,15 +92,20 @@ def moe_exchange(
                 check_all_pairs_at_once(team.size, "Use fewer GPUs, no skew, jitter or expert_skew, or all_to_all")
             kernel: _LowLatency | _Throughput = _LowLatency(layer, team, count or slots, grid_sync_s(context))
         else:
-            kernel = _Throughput(layer, team, count or min(slots, _CHANNELS), grid_sync_s(context))
+            kernel = _Throughput(layer, team, count or min(slots, _CHANNELS), grid_sync_s(context), _load_s(context))
         check_size(team.size * kernel.writes(), "writes", "Use fewer GPUs or workgroups, or all_to_all")
 
         def work(me: Rank) -> list[Phase]:
-            return [Kernel(kernel.workgroups(me), name=step)]
+            return [*kernel.preparation(me), Kernel(kernel.workgroups(me), name=step)]
 
         return team.each_its_own(work, "Use fewer GPUs, or no expert_skew") if layer.skew else team.same_on_all(work)
 
     return build
+
+
+def _load_s(context: BuildContext) -> float:
+    """What a warp waits for one load. On a bare machine that is free."""
+    return context.topology.accelerator(context.gpus[0]).read_latency if context.topology.network.device else 0.0
 
 
 @dataclass(frozen=True)
@@ -141,6 +148,10 @@ class _Mode:
             by_size[math.ceil(tokens_of(holder) * self.layer.token_bytes)].append(step)
         return [Write(me.peers(same), size, flag, name="tokens") for size, same in by_size.items()]
 
+    def preparation(self, me: Rank) -> list[Phase]:
+        """The kernels that run before the one that moves the tokens."""
+        return []
+
     def grid_sync(self) -> list[Phase]:
         return [Compute(self.grid_sync_s, name="grid sync")] if self.grid_sync_s else []
 
@@ -180,11 +191,23 @@ class _LowLatency(_Mode):
         return [*phases, Compute(bytes=own_tokens * (layer.picks + 1) * layer.token_bytes, name="add up")]
 
 
+@dataclass(frozen=True)
 class _Throughput(_Mode):
     """Each workgroup takes its share of the tokens over two legs: along its rail, and within the node.
 
     Receivers empty their queues as these fill, which takes no time of its own here.
     """
+
+    load_s: float
+
+    def preparation(self, me: Rank) -> list[Phase]:
+        """Buffers are sized to fit, so the GPUs first tell each other their counts, along the same two legs."""
+        team, phases = self.team, self.grid_sync()
+        for name, steps in ("rail", range(team.per_node, team.size, team.per_node)), ("node", range(1, team.per_node)):
+            if steps:
+                phases += [Write(me.peers(steps), flag=f"counts.{name}", name="count")]
+                phases += [Wait(f"counts.{name}", len(steps))]
+        return [Kernel([[Read(me.itself, name="routing"), *phases, *self.grid_sync()]], name="notify")]
 
     def writes(self) -> int:
         """About how many writes one GPU makes."""
@@ -215,4 +238,7 @@ class _Throughput(_Mode):
         if legs:
             name, steps, _ = legs[-1]
             phases.append(Wait(f"{flag}.{name}{chunks - 1}", len(steps)))
+        if not self.layer.is_dispatch and self.load_s:
+            # One warp adds up the last token, and waits for each piece twice: from the queue, and for the sum.
+            phases.append(Compute(2 * self.load_s * self.layer.token_bytes / _WARP_BYTES, name="add up"))
         return phases
