@@ -1,33 +1,35 @@
-"""Fit the figures of training and serving steps, and validate them with each source left out in turn.
+"""Fit the figures of training steps, and print the tables of docs/validation/steps.md.
 
-    python scripts/fit_steps.py FOLDER/steps [--write] [--excess FILE [--no-more]]
+    python scripts/fit_steps.py FOLDER/steps [--write] [--keep FILE] [--workers N]
 
-Every row is simulated once, with fewer microbatches. A fit then moves it as its closed form moves, in milliseconds.
+Every row is simulated once, whole. A fit then moves it as its closed form moves, in milliseconds.
 Sources weigh the same, and each figure is drawn towards a value that is likely on physical grounds. Frameworks
 differ, so while fitting, each source has an offset of its own, at a price. No prediction uses these offsets.
 """
 
 import argparse
-import json
-from itertools import compress
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from fit_kernels import RoutingFit
-from measured_steps import candidate, closed_form, excess, machine, measurements, shortened
-from rich.progress import track
+from measured_steps import (
+    FACTOR,
+    SHARE,
+    TRAINING_FILES,
+    SourcesFit,
+    add_options,
+    calibrated_on,
+    candidate,
+    machine,
+    measurements,
+    moved,
+    simulate_all,
+    write,
+)
+from printed_tables import percent, show
 
-import eidola_lite as el
-from eidola_lite.catalog.rates import STEPS_FILE, step_figures
-from eidola_lite.studies.calibration.fitting import Figure, LinearisedFit
-from eidola_lite.studies.calibration.kernel_table import MeasuredTime
-from eidola_lite.studies.calibration.software_fit import SoftwareFit, power_of
+from eidola_lite.catalog.rates import step_figures
 
-SHARE, FACTOR = 0.15, 0.7
-"""The usual distance from the likely value, as a logarithm: 15% for a share of a rate, and twofold for the rest."""
-PULL, OFFSET_PULL = 0.011, 0.42
-"""Moving a figure by that distance must save 0.2 points of mean error, and an offset of 10% must save 3 points."""
 LIKELY = {
     "step_s": {
         "gemm_share": (0.9, SHARE),
@@ -51,137 +53,138 @@ LIKELY = {
         "routing_host_us": (2000, FACTOR),
         "expert_host_us": (20, FACTOR),
     },
-    "token_s": {"streaming_share": (1.0, SHARE), "graph_gap_us": (2, FACTOR), "token_gap_us": (200, FACTOR)},
-    "first_token_s": {"engine_host_us": (40, FACTOR)},
     "peak_memory_bytes": {"reserved_gb": (1.0, FACTOR)},
 }
+SOURCES = {
+    "azure-ib-vs-tcp": ("JingchaoZhang.github.io", "FSDP, H100, InfiniBand and TCP"),
+    "megatron-recompute": ("calculon-ai/calculon, from arXiv 2205.05198", "Megatron-LM, A100"),
+    "dgxc": ("NVIDIA/dgxc-benchmarking", "NeMo, H100"),
+    "vtrain-multi": ("VIA-Research/vTrain", "Megatron-DeepSpeed, A100"),
+    "llm-foundry": ("mosaicml/llm-foundry", "FSDP, A100 and H100"),
+    "bloom": ("bigscience-workshop/bigscience", "Megatron-DeepSpeed, A100"),
+    "simumax": ("MooreThreads/SimuMax", "Megatron-LM, B200"),
+    "megatron-bridge": ("NVIDIA-NeMo/Megatron-Bridge", "H100, B200 and GB200, in FP8"),
+    "dgxc-grok": ("NVIDIA/dgxc-benchmarking", "Grok-1, cut short, on H100"),
+    "moe-zoo": ("Megatron-LM's zoo of MoE models", "Qwen3-235B on H100"),
+    "fms-fsdp": ("fms-fsdp", "Llama 2 with FSDP and hybrid sharding, A100 and H100"),
+    "megatron-bridge-moe": (
+        "Megatron-Bridge, with experts",
+        "DeepSeek-V3, Kimi K2, Qwen3 and gpt-oss, on Blackwell and H100",
+    ),
+    "torchtitan-trainy": ("torchtitan, run by Trainy", "Llama 3 8B on H200"),
+    "primus": ("Primus", "Llama 3 70B on MI325X"),
+    "megatron-bridge-fsdp": ("Megatron-Bridge, with FSDP", "Llama 3 70B on GB300"),
+}
+"""How the manual names each source, and what it says of its runs."""
 
 
-class StepsFit(LinearisedFit):
-    """The figures of a software stack that one measured quantity tells, with an offset for each source."""
-
-    def __init__(self, rows, likely, settled):
-        self._rows, self._sources, self._settled = list(rows.itertuples()), rows.source.to_numpy(), settled
-        sources, size = rows.source.unique(), rows.source.map(rows.source.value_counts()).to_numpy()
-        figures = [
-            Figure(name, value / 30, value * 30, PULL / distance, power=power_of(name))
-            for name, (value, distance) in likely.items()
-        ] + [Figure(source, 0.1, 10, OFFSET_PULL / len(sources) ** 0.5) for source in sources]
-        start = {name: value for name, (value, _) in likely.items()} | dict.fromkeys(sources, 1.0)
-        super().__init__(figures, start, rows.measured.to_numpy(), (size * len(sources)) ** -0.5)
-        self.linearise(np.tile([figure.name not in likely for figure in figures], (len(rows), 1)))
-
-    def software(self, values):
-        return self._settled | {name: value for name, value in values.items() if name in self._settled}
-
-    def predict(self, values, rows):
-        software = self.software(values)
-        return np.array([closed_form(row, software) * row.excess for row in compress(self._rows, rows)])
-
+class StepsFit(SourcesFit):
     def estimate(self, values, rows):
         """The fit takes the logarithm of this over the measurement, and so gets the plain relative error.
 
         That is the error by which steps are judged. Its logarithm would cost 0.2 points on a source left out.
         """
-        errors = super().estimate(values, rows) / self.measured[rows] - 1
-        return self.measured[rows] * np.exp(errors) * [values[source] for source in self._sources[rows]]
+        offsets = self.offsets(values, rows)
+        errors = super().estimate(values, rows) / offsets / self.measured[rows] - 1
+        return self.measured[rows] * np.exp(errors) * offsets
 
 
 def fit_and_validate(rows, figures):
-    """The figures fitted to all rows, one quantity after another. Adds the columns `fitted` and `left_out`."""
+    """The figures fitted to all rows, one quantity after another. Adds the column `left_out`."""
     for quantity, likely in LIKELY.items():
         part = rows[rows.quantity == quantity]
-        fit = StepsFit(part, likely, figures)
+        fit = StepsFit(part, likely, figures, 1 / part.source.map(part.source.value_counts()))
         rows.loc[part.index, "left_out"] = fit.held_out(part.origin.to_numpy())
         figures = fit.software(fit.best(fit.all_rows).values)
-        rows.loc[part.index, "fitted"] = fit.predict(figures, fit.all_rows)
     return figures
 
 
 def errors_by_source(rows):
-    errors = rows.assign(bias=rows.left_out / rows.measured - 1, in_fit=abs(rows.fitted / rows.measured - 1))
-    errors["error"] = abs(errors.bias)
-    by_source = errors.groupby(["quantity", "file", "source"])
-    return by_source[["error", "bias", "in_fit"]].mean().assign(rows=by_source.size())
+    bias, shipped = rows.left_out / rows.measured - 1, abs(rows.simulated / rows.measured - 1)
+    by_source = pd.DataFrame({"error": abs(bias), "bias": bias, "shipped": shipped}).groupby(rows.source)
+    return by_source.mean().assign(runs=by_source.size()).sort_values("error")
 
 
-def report_choices(steps):
+def show_sources(steps):
+    for file, part in steps.groupby("file", sort=False):
+        errors = errors_by_source(part)
+        lines = []
+        for row in errors.itertuples():
+            name, about = SOURCES.get(row.Index, (row.Index, ""))
+            figures = percent(row.error, 1), percent(row.bias, sign="+"), percent(row.shipped, 1)
+            lines.append([name, row.runs, about, *figures])
+        error, shipped = (percent(errors[column].mean(), 1) for column in ("error", "shipped"))
+        lines.append(["**Mean over sources**", "", "", f"**{error}**", "", shipped])
+        table = pd.DataFrame(lines, columns=["Source", "Runs", "What ran", "Left out", "Its bias", "As shipped"])
+        show(f"steps.md: Training steps, from {file}", table.set_index("Source"))
+
+
+def choices(steps):
     """How far the layout that we find fastest is from the measured fastest, and what a slower network costs."""
-    regrets, slowdowns = [], []
+    regrets, slowdowns = [], {}
     for _, family in steps.groupby("family"):
         for _, job in family.groupby([family.topology, family.workload.str.extract(r"batch=(\d+)")[0]]):
             if job.workload.nunique() > 1:
                 regrets.append(job.measured[job.left_out.idxmin()] / job.measured.min() - 1)
         if family.workload.nunique() == 1 and family.topology.nunique() == 2:
-            slowdowns.append([column.max() / column.min() for column in (family.left_out, family.measured)])
-    print(f"\nOur fastest layout is slower than the measured fastest by {np.mean(regrets):.1%} on average", end=" ")
-    print(f"and {max(regrets):.1%} at worst, in {len(regrets)} families.")
-    for found, measured in slowdowns:
-        print(f"From InfiniBand to TCP: {found:.1f} times slower, measured {measured:.1f}.")
+            gpus = len(machine(family.topology.iloc[0]).gpus)
+            slowdowns[gpus] = [f"{each.max() / each.min():.1f}" for each in (family.left_out, family.measured)]
+    gpus = sorted(slowdowns)
+    found, measured = (", ".join(slowdowns[count][column] for count in gpus) for column in range(2))
+    return {
+        "How much slower than the measured fastest layout is the one that we find fastest?": (
+            f"{np.mean(regrets):.1%} on average over {len(regrets)} families, and {max(regrets):.1%} at worst"
+        ),
+        f"How many times slower is TCP than InfiniBand, on {', '.join(map(str, gpus))} GPUs?": (
+            f"{found}; measured {measured}"
+        ),
+    }
 
 
-def report_one_step(steps, figures):
+def memory(rows):
+    errors = errors_by_source(rows[rows.quantity == "peak_memory_bytes"])
+    peaks = (f"{row.error:.1%} on {row.runs} runs of {SOURCES[row.Index][0]}" for row in errors.itertuples())
+    runs = rows[rows.quantity == "step_s"]
+    fits = runs.assign(fits=[candidate(run).fits for run in runs.itertuples()]).groupby("file", sort=False).fits
+    counts = (f"{each.sum()} of the {which} table's {len(each)}" for which, (_, each) in zip(("first", "second"), fits))
+    return {"Peak memory": ", and ".join(peaks), "Do the runs that ran fit?": ", and ".join(counts)}
+
+
+def show_one_step(steps):
     """Calibrate on each family's run with the fewest GPUs, and predict its other runs."""
     errors = []
-    for _, family in steps.groupby("family"):
-        if len(family) == 1:
-            continue
+    for name, family in steps.groupby("family"):
         first, *others = sorted(family.itertuples(), key=lambda row: len(machine(row.topology).gpus))
-        own = machine(first.topology)
-        timing = MeasuredTime("", "", el.load_profile(first.workload), own, first.measured / first.excess)
-        software = SoftwareFit([timing], own.accelerator().with_figures(software=figures)).fitted()
-        for row in others:
-            calibrated, scaled = closed_form(row, software) * row.excess, row.fitted * first.measured / first.fitted
-            errors.append([row.family, *(abs(each / row.measured - 1) for each in (row.fitted, scaled, calibrated))])
-    table = pd.DataFrame(errors, columns=["family", "as shipped", "scaled", "calibrated"]).groupby("family").mean()
-    print(f"\nFrom one step, {len(errors)} others in {len(table)} families:", table.agg(["mean", "median"]), sep="\n")
-
-
-def simulate_all(rows, file, resume):
-    """Each row's simulation over its closed form. The file keeps each as it comes, so that a run can be resumed.
-
-    Without `resume`, a row that the file lacks takes the median of its source.
-    """
-    lines = file.read_text().splitlines() if file and file.exists() else []
-    known = {tuple(run): ratio for *run, ratio in map(json.loads, lines)}
-    runs = [(shortened(row.workload), row.topology, row.quantity) for row in rows.itertuples()]
-    for run in track([run for run in dict.fromkeys(runs) if resume and run not in known], "Simulating"):
-        known[run] = 1.0 if run[-1] == "peak_memory_bytes" else excess(*run)
-        if file:
-            with file.open("a") as kept:
-                print(json.dumps([*run, known[run]]), file=kept)
-    ratios = pd.Series([known.get(run) for run in runs], dtype=float)
-    print(f"{ratios.isna().sum()} of {len(ratios)} rows were not simulated.")
-    return ratios.fillna(ratios.groupby([rows.source, rows.quantity]).transform("median")).fillna(1.0)
+        for row, calibrated in zip(others, moved(others, calibrated_on(first)) if others else ()):
+            times = row.simulated, row.simulated * first.measured / first.simulated, calibrated
+            errors.append([name, *(abs(each / row.measured - 1) for each in times)])
+    columns = ["family", "Without the step", "With all times scaled as that step's", "After `calibrate`"]
+    table = pd.DataFrame(errors, columns=columns).groupby("family").mean()
+    cells = pd.DataFrame({"Mean": table.mean(), "Median": table.median()}).rename_axis("Error of a family")
+    place = f"steps.md: From one measured step, {len(errors)} others in {len(table)} families"
+    show(place, cells.map(percent, digits=1))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--write", action="store_true", help="replace the catalog's figures")
-    parser.add_argument(
-        "--excess", type=Path, help="keep the simulations in this file, and take from it those that it has"
-    )
-    parser.add_argument("--no-more", action="store_true", help="simulate none of the rows that this file lacks")
+    add_options(parser)
     options = parser.parse_args()
-    rows = measurements(options.folder)
-    rows["excess"] = simulate_all(rows, options.excess, resume=not options.no_more)
-    experts = RoutingFit(options.folder.parent / "kernels")
-    routing_passes = experts.best(experts.all_rows).values["routing_passes"]
+    rows = simulate_all(measurements(options.folder, TRAINING_FILES), options.keep, options.workers)
+    routing = RoutingFit(options.folder.parent / "kernels")
+    routing_passes = routing.best(routing.all_rows).values["routing_passes"]
     figures = fit_and_validate(rows, {**step_figures(), "routing_passes": routing_passes})
-    errors = errors_by_source(rows)
-    means = errors.groupby(["quantity", "file"])[["error", "in_fit"]].mean()
-    print(errors.round(3).to_string(), "\n\nAs the mean over sources:", means.round(3), sep="\n")
-    report_choices(rows[rows.quantity == "step_s"])
-    report_one_step(rows[rows.quantity == "step_s"], figures)
-    runs = rows.drop_duplicates(["workload", "topology"])
-    fits = runs.assign(fits=[candidate(run).fits for run in runs.itertuples()]).groupby("file").fits
-    print("\nThe runs that fit in memory:", fits.agg(["sum", "size"]), sep="\n")
-    figures["step_error"] = round(errors.error["step_s"].mean(), 3)
-    print(", ".join(f"{name} {value:g}" for name, value in figures.items()))
+    steps = rows[rows.quantity == "step_s"]
+    show_sources(steps)
+    answers = pd.Series(choices(steps) | memory(rows), name="Result, with the source left out")
+    show("steps.md: Comparisons within one job", answers.rename_axis("Question").to_frame())
+    show_one_step(steps)
+    excess = steps.groupby("source").excess.mean() - 1
+    print(f"By source, simulated steps are on average {excess.min():.0%} to {excess.max():.0%} above their bound.")
+    figures["step_error"] = round(errors_by_source(steps).error.mean(), 3)
+    fitted = [*LIKELY["step_s"], *LIKELY["peak_memory_bytes"], "step_error"]
+    print("This fit gives", ", ".join(f"{name} {figures[name]:g} ({step_figures()[name]:g} now)" for name in fitted))
     if options.write:
-        table = pd.read_csv(STEPS_FILE)
-        table.assign(value=table.name.map(figures)).to_csv(STEPS_FILE, index=False, float_format="%g")
+        write(figures)
 
 
 if __name__ == "__main__":

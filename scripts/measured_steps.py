@@ -1,33 +1,49 @@
-"""Measured training steps and answers, each with what we make of it: simulated, and in closed form."""
+"""Measured training steps, answers and serving runs, each with what we make of it: simulated, and in closed form."""
 
-import re
+import json
 import warnings
 from functools import cache
+from itertools import compress
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import eidola_lite as el
-from eidola_lite.catalog.rates import step_figures
+from eidola_lite.catalog.rates import STEPS_FILE, step_figures
+from eidola_lite.runtime.progress import progress
+from eidola_lite.studies.calibration.fitting import Figure, LinearisedFit
+from eidola_lite.studies.calibration.kernel_table import MeasuredTime
+from eidola_lite.studies.calibration.software_fit import SoftwareFit, power_of
+from eidola_lite.studies.runs.workers import Workers
 from eidola_lite.units.arguments import parse_spec
 from eidola_lite.workloads.transformer.layouts import ClosedForm, estimate
 
 TRAINING_FILES = ("training.csv", "more_training.csv")
+QUANTITIES = ["step_s", "peak_memory_bytes", "token_s", "first_token_s", "tokens_per_s_per_gpu"]
+SHARE, FACTOR = 0.15, 0.7
+"""The usual distance from the likely value, as a logarithm: 15% for a share of a rate, and twofold for the rest."""
+PULL, OFFSET_PULL = 0.011, 0.42
+"""Moving a figure by that distance must save 0.2 points of mean error, and an offset of 10% must save 3 points."""
 machine = cache(el.load_topology)
 
 
-def measurements(folder):
+def measurements(folder, files=(*TRAINING_FILES, "inference.csv")):
     """A row for each measured figure: its `file`, `source`, `quantity`, `workload`, `topology` and `measured` value.
 
-    Sources from one publisher and framework have one `origin`, and are left out of a fit together.
+    Sources from one publisher and framework have one `origin`, and are left out of a fit together. `run` is the
+    number of the figure's row in its file.
     """
-    rows = pd.concat([pd.read_csv(folder / name).assign(file=name) for name in (*TRAINING_FILES, "inference.csv")])
+    tables = [pd.read_csv(folder / name).assign(file=name).rename(columns={"measured_by": "dataset"}) for name in files]
+    rows = pd.concat(tables).reset_index(names="run")
+    rows = rows.reindex(columns=list({*rows, *QUANTITIES, "memory_gb", "kind", "family"}))
     rows["workload"] = rows.workload.str.replace("model=models/", f"model={folder.parent}/models/")
     # The later file's sources don't say what they recompute, so their memory would tell nothing.
     rows["peak_memory_bytes"] = rows.memory_gb.where(rows.file == TRAINING_FILES[0]) * 1e9
-    rows["origin"] = rows.dataset.str.replace(r"^(megatron-bridge|dgxc)-.*", r"\1", regex=True)
+    rows["origin"] = rows.dataset.str.replace(r"^(megatron-bridge|dgxc)-.*|^NVIDIA (.*)", r"\1\2", regex=True)
     rows = rows.drop(columns="source").melt(
-        id_vars=["file", "origin", "dataset", "family", "workload", "topology"],
-        value_vars=["step_s", "peak_memory_bytes", "token_s", "first_token_s"],
+        id_vars=["file", "run", "origin", "dataset", "kind", "family", "workload", "topology"],
+        value_vars=QUANTITIES,
         var_name="quantity",
         value_name="measured",
     )
@@ -39,7 +55,7 @@ def candidate(row):
 
 
 def closed_form(row, software):
-    """The lower bound on a time with these figures, or the memory."""
+    """What a row's quantity comes to in closed form, with these figures."""
     if row.quantity == "peak_memory_bytes":
         return _memory_but_reserved(row.workload, row.topology) + software["reserved_gb"] * 1e9
     return _closed_form(row.workload, row.topology, row.quantity).seconds(software)
@@ -56,24 +72,105 @@ def _closed_form(workload, topology, quantity):
     return ClosedForm(*parse_spec(workload), machine(topology), None if quantity == "step_s" else quantity)
 
 
-def shortened(workload):
-    """A step with two microbatches for each stage, and four at least. More only repeat what those do."""
-    name, keys = parse_spec(workload)
-    if name != "transformer_step":
-        return workload
-    batch, sequence, tokens, data, stages = (int(keys[k]) for k in ("batch", "sequence", "tokens", "data", "pipeline"))
-    microbatches = batch * sequence // (tokens * data)
-    return re.sub(r"\bbatch=\d+", f"batch={batch // microbatches * min(microbatches, max(2 * stages, 4))}", workload)
-
-
-def excess(workload, topology, quantity):
-    """How many times as long as its closed form a run is in simulation."""
-    return simulated(workload, topology)[quantity] / _closed_form(workload, topology, quantity).seconds({})
-
-
-@cache
 def simulated(workload, topology):
+    """Each quantity of a whole run, as a user would get it."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        result = el.simulate(workload, machine(topology), tolerance=0.01)
-    return {"step_s": result.makespan_s, **result.metrics}
+        result = el.simulate(workload, machine(topology))
+    found = {"step_s": result.makespan_s, **result.metrics}
+    return {quantity: found[quantity] for quantity in QUANTITIES if quantity in found}
+
+
+def _simulated_in_turn(runs):
+    """A run that is refused has no quantities, and says why."""
+    answers = []
+    for run in runs:
+        try:
+            answers.append(simulated(*run))
+        except el.InputError as error:
+            print(f"Refused: {run[0]} on {run[1]}: {error}", flush=True)
+            answers.append({})
+    return answers
+
+
+def simulate_all(rows, file=None, workers=None):
+    """Simulate every run once, and add the columns `simulated` and `excess`, which is that over the closed form.
+
+    The runs of a family go to one process, since they share what is worked out for their layers. A `file` keeps each
+    run as it comes, so that this can be resumed. It is out of date once the package's figures have changed.
+    """
+    lines = file.read_text().splitlines() if file and file.exists() else []
+    known = {tuple(run): answer for *run, answer in map(json.loads, lines)}
+    runs = rows.drop_duplicates(["workload", "topology"])
+    runs = runs[[run not in known for run in zip(runs.workload, runs.topology)]]
+    families = runs.groupby(runs.family.fillna(runs.workload).astype(str))
+    tasks = sorted((tuple(zip(each.workload, each.topology)) for _, each in families), key=len, reverse=True)
+    with Workers(_simulated_in_turn, workers) as pool, progress("Simulating") as bar:
+        for done, (task, answers) in enumerate(pool.map(tasks), 1):
+            bar.show(done, len(tasks))
+            known.update(zip(task, answers))
+            if file:
+                with file.open("a") as kept:
+                    kept.writelines(json.dumps([*run, known[run]]) + "\n" for run in task)
+    rows = rows.assign(simulated=[known[row.workload, row.topology].get(row.quantity) for row in rows.itertuples()])
+    answered = rows.dropna(subset="simulated").astype({"simulated": float})
+    for name, runs in rows.groupby("file").run:
+        count = answered.run[answered.file == name].nunique()
+        print(f"Of the {runs.nunique():,} runs of {name}, {count:,} were answered.")
+    forms = [closed_form(row, step_figures()) for row in answered.itertuples()]
+    return answered.assign(excess=answered.simulated / forms)
+
+
+def moved(rows, software):
+    """What the rows' simulations come to with other figures, if they move as their closed forms do."""
+    return np.array([closed_form(row, software) * row.excess for row in rows])
+
+
+class SourcesFit(LinearisedFit):
+    """The figures of a software stack that some measured rows tell, with an offset for each source.
+
+    `likely` gives each figure's likely value and its usual distance from that. The `settled` figures stay.
+    """
+
+    def __init__(self, rows, likely, settled, weights):
+        self._rows, self._settled = list(rows.itertuples()), settled
+        self._source_of, sources = pd.factorize(rows.source + ", " + rows.quantity)
+        self._sources = list(sources)
+        figures = [
+            Figure(name, value / 30, value * 30, PULL / distance, power=power_of(name))
+            for name, (value, distance) in likely.items()
+        ] + [Figure(source, 0.1, 10, OFFSET_PULL / len(sources) ** 0.5) for source in sources]
+        start = {name: value for name, (value, _) in likely.items()} | dict.fromkeys(sources, 1.0)
+        super().__init__(figures, start, rows.measured.to_numpy(), np.sqrt(weights / weights.sum()).to_numpy())
+        self.linearise(np.tile([figure.name not in likely for figure in figures], (len(rows), 1)))
+
+    def software(self, values):
+        return self._settled | {name: value for name, value in values.items() if name in self._settled}
+
+    def predict(self, values, rows):
+        return moved(compress(self._rows, rows), self.software(values))
+
+    def estimate(self, values, rows):
+        return super().estimate(values, rows) * self.offsets(values, rows)
+
+    def offsets(self, values, rows):
+        return np.array([values[source] for source in self._sources])[self._source_of[rows]]
+
+
+def calibrated_on(row):
+    """The figures that `calibrate` finds from this one row."""
+    own, metric = machine(row.topology), None if row.quantity == "step_s" else row.quantity
+    timing = MeasuredTime("", "", el.load_profile(row.workload), own, row.measured / row.excess, metric=metric)
+    return SoftwareFit([timing], own.accelerator()).fitted()
+
+
+def add_options(parser):
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--write", action="store_true", help="replace the catalog's figures")
+    parser.add_argument("--keep", type=Path, help="keep the simulations in this file, and take those that it has")
+    parser.add_argument("--workers", type=int, help="the processes to simulate in; by default one for each core")
+
+
+def write(figures):
+    table = pd.read_csv(STEPS_FILE)
+    table.assign(value=table.name.map(figures)).to_csv(STEPS_FILE, index=False, float_format="%g")
