@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from eidola_lite.engine.links.model import Memories, Pipe, Route, RoutedPipe
+from eidola_lite.engine.links.model import Memories, Pipe, Route, RoutedPipe, pipe_figures
 from eidola_lite.topology.links import Links
 from eidola_lite.units import PS, Floats, Ints
 
@@ -15,29 +15,17 @@ class Pipes:
     def __init__(self, links: Links, *, are_routed: bool = False) -> None:
         """With `are_routed`, the link model needs pipes that know their routes, which `along` makes."""
         self._links, self.are_routed = links, are_routed
-        self._routed: dict[Route, RoutedPipe] = {}
+        self._routed: dict[Route, RoutedPipe, pipe_figures] = {}
         self._costs: list[float] = (PS / links.bandwidth).tolist()
         self._made: dict[tuple[object, ...], Pipe] = {}
 
     def get(
         self, route: list[int], wire: list[float], data: float, max_rate: float, memories: Memories, copies: float
     ) -> Pipe:
-        """Return the pipe for writes of `data` bytes. It counts in bytes on its heaviest link.
-
-        Args:
-            route: The links, padded with -1.
-            wire: What the data weighs on each link, headers included.
-            data: The bytes of one write.
-            max_rate: The most bytes of data that a write may send in a second.
-            memories: Each memory that a write passes, and the bytes that it moves there for a byte of data.
-            copies: For how many alike writes each one stands.
-        """
-        heaviest = max(wire)
-        costs = [(link, self._costs[link] * (weight / heaviest)) for link, weight in zip(route, wire) if link >= 0]
-        cap = min(max_rate / PS * heaviest / data, 1 / max([cost for _, cost in costs]))
+        """Return the pipe on a route for writes that each stand for `copies`. `pipe_figures` explains the rest."""
+        hops = zip(route, map(self._costs.__getitem__, route))
+        costs, cap, memories = pipe_figures(hops, wire, data, max_rate, memories)
         costs = self._with_copies(costs, copies)
-        if memories and data != heaviest:
-            memories = tuple([(memory, each * (data / heaviest)) for memory, each in memories])
         key = *costs, cap, memories
         if (pipe := self._made.get(key)) is None:
             pipe = self._made[key] = Pipe(costs, cap, memories)

@@ -167,6 +167,26 @@ class Pipe:
         self.load = load
 
 
+def pipe_figures(
+    hops: Iterable[tuple[int, float]], wire: Sequence[float], data: float, max_rate: float, memories: Memories
+) -> tuple[list[tuple[int, float]], float, Memories]:
+    """Work out the arguments of a `Pipe` for writes of `data` bytes. It counts in bytes on its heaviest link.
+
+    Args:
+        hops: Each link, with its picoseconds for a byte. Links of -1 are padding.
+        wire: What the data weighs on each link, headers included.
+        data: The bytes of one write.
+        max_rate: The most bytes of data that a write may send in a second.
+        memories: Each memory that a write passes, and the bytes that it moves there for a byte of data.
+    """
+    heaviest = max(wire)
+    costs = [(link, cost * (weight / heaviest)) for (link, cost), weight in zip(hops, wire) if link >= 0]
+    alone = min(max_rate / PS * heaviest / data, 1 / max([cost for _, cost in costs]))
+    if memories and data != heaviest:
+        memories = tuple([(memory, each * (data / heaviest)) for memory, each in memories])
+    return costs, alone, memories
+
+
 class Route(NamedTuple):
     """All about the way of a write, for the models that follow packets or look for detours."""
 
@@ -194,7 +214,5 @@ class RoutedPipe(Pipe):
         hops = np.array(route.links)
         wire = links.wire_bytes(hops[None], np.array([route.data]))[0] * (route.shares or 1) / route.efficiency
         self.route, self.stretch = route, float(wire.max() / route.data)
-        costs = list(zip(route.links, (PS / links.bandwidth[hops] * (wire / wire.max())).tolist()))
-        memories = tuple((memory, each / self.stretch) for memory, each in route.memories)
-        alone = min(route.max_rate / PS * self.stretch, 1 / max(cost for _, cost in costs))
-        super().__init__(costs, alone, memories)
+        costs = zip(route.links, (PS / links.bandwidth[hops]).tolist())
+        super().__init__(*pipe_figures(costs, wire.tolist(), route.data, route.max_rate, route.memories))
