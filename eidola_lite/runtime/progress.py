@@ -36,6 +36,7 @@ class Progress:
         """Draw the bar with `done` of `total` units of work, if it is due."""
         if self.due:
             self._next_draw = time.monotonic() + _REDRAW_S
+            self._bar.start()  # only once `clear` can find it, or a Ctrl-C could leave the cursor hidden
             self._bar.update(self._bar.task_ids[0], completed=done, total=total, refresh=True)
 
     @cached_property
@@ -47,7 +48,6 @@ class Progress:
         console = rich.console.Console(stderr=True)
         bar = rich.progress.Progress(console=console, transient=True, auto_refresh=False, redirect_stdout=False)
         bar.add_task(self.label)
-        bar.start()
         return bar
 
     def clear(self) -> None:

@@ -3,6 +3,7 @@ import select
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -94,20 +95,29 @@ def test_importing_and_help_load_no_heavy_library():
 def test_a_long_run_shows_progress_and_ctrl_c_stops_it():
     pty = pytest.importorskip("pty")
     ours, theirs = pty.openpty()
-    script = "from eidola_lite.runtime import progress; progress.QUIET_S = 0; from eidola_lite.cli import main; main()"
+    # A job in the background inherits an ignored Ctrl-C. The child undoes that itself, since a `preexec_fn` would run
+    # between fork and exec, where a lock that another thread of ours held is never released.
+    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    script += "from eidola_lite.runtime import progress; progress.QUIET_S = 0; from eidola_lite.cli import main; main()"
     command = [sys.executable, "-c", script, "run", "all_to_all:spread=0.5", "-t", "switch:gpus=100", "--tolerance=0"]
-    restore = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    process, shown = subprocess.Popen(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}, **restore), b""
+    process, shown = subprocess.Popen(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}), bytearray()
+    deadline = time.monotonic() + 60
+
+    def watch_until(is_done):
+        """Keep reading, or the child would block on a full terminal."""
+        while not is_done():
+            assert time.monotonic() < deadline, shown
+            if select.select([ours], [], [], 0.05)[0]:
+                shown.extend(os.read(ours, 5000))
+
     try:
-        while b"%" not in shown and select.select([ours], [], [], 60)[0]:
-            shown += os.read(ours, 5000)
-        assert b"%" in shown
+        watch_until(lambda: b"%" in shown or process.poll() is not None)
         process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
-        while select.select([ours], [], [], 0)[0]:
-            shown += os.read(ours, 5000)
-        assert b"Traceback" not in shown
+        watch_until(lambda: process.poll() is not None and not select.select([ours], [], [], 0.05)[0])
+        assert (process.returncode, b"%" in shown, b"Traceback" in shown) == (130, True, False), shown
+        assert shown.rfind(b"\x1b[?25h") > shown.rfind(b"\x1b[?25l")  # the cursor is back
     finally:
-        process.kill()  # or a failure would wait for the whole run
+        process.kill()
+        process.wait()
         os.close(ours)
         os.close(theirs)
