@@ -7,6 +7,7 @@ import networkx as nx
 import pytest
 
 import eidola_lite as el
+from eidola_lite.importers.machines import cards
 from tests.conftest import DATA, ROOT, needs_data
 
 
@@ -150,7 +151,7 @@ def test_a_dump_takes_the_networks_keys():
 def test_weights_tell_direct_links_from_paths(load):
     machine, said = noted("mi250x.txt")
     assert machine.graph.number_of_edges() == 12
-    assert "MI250X" in said
+    assert "MI250Xs have several" in said
     rates = "==== Bandwidth ====\n" + matrix(lambda a, b: "50000-200000" if a // 2 == b // 2 else "0-0", 8, "N/A")
     machine = load((CASES / "mi250x.txt").read_text() + rates, accelerator="MI250X")
     assert (rates_gbs(machine, 0, 1), rates_gbs(machine, 0, 2)) == ([200], [50])
@@ -199,12 +200,57 @@ def test_nccls_xml_gives_the_rates(load):
         ('sm="100"', "arm64", "GB200"),
         ('sm="120" gcn="908"', "x86_64", "MI100"),
         ('sm="304" gcn="gfx942"', "x86_64", "MI300X"),
+        ('sm="256" gcn="gfx950:sramecc+:xnack-"', "x86_64", "MI355X"),
+        ('sm="104" gcn="910"', "x86_64", "MI250X"),
+        ('sm="64" gcn="906"', "x86_64", "MI50"),
+        ('sm="90"', "arm64", "GH200"),
+        ('sm="61"', "x86_64", "P40"),
+        ('sm="121"', "arm64", "RTX_PRO_6000"),
     ],
 )
 def test_nccls_xml_names_the_architecture(load, described, cpu, card):
     text = nccl_xml("", "").replace('sm="80"', described).replace("<cpu ", f'<cpu arch="{cpu}" ')
     with pytest.warns(UserWarning, match="names only its GPUs' architecture"):
         assert load(text).accelerator().name == card
+
+
+@pytest.mark.parametrize(
+    ("device", "card"),
+    [("0x2335", "H200"), ("0x20f1", "A100:memory=40GB,form_factor=PCIe"), ("0x74A5", "MI325X"), ("0x2684", "RTX_4090")],
+)
+def test_a_device_id_names_the_gpu_and_needs_no_warning(load, device, card):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        machine = load(nccl_xml("", "").replace('class="0x030200"', f'class="0x030200" device="{device}"'))
+    assert machine.accelerator() == el.load_accelerator(card)
+
+
+def test_every_gpu_that_a_dump_can_name_is_in_the_catalog():
+    tables = cards._BY_DEVICE_ID, cards._BY_CAPABILITY, cards._BY_INSTRUCTION_SET
+    for spec in (spec for table in tables for spec in table.values()):
+        assert el.load_accelerator(spec).name == spec.partition(":")[0]
+
+
+@pytest.mark.parametrize(
+    ("cell", "gpus", "numa", "card"),
+    [("NV18", 4, "N/A", "H100"), ("NV18", 4, "2", "GB200"), ("NV6", 4, "4", "GH200"), ("NV8", 8, "N/A", "H800")],
+)
+def test_links_and_a_gpus_own_numa_node_hint_at_the_gpu(load, cell, gpus, numa, card):
+    header, *rows = matrix(lambda a, b: cell, gpus).splitlines()
+    lines = [f"{header}\tCPU Affinity\tNUMA Affinity\tGPU NUMA ID", *(f"{row}\t0-71\t0\t\t{numa}" for row in rows)]
+    with pytest.warns(UserWarning, match=f"taken for {card}s"):
+        load("\n".join(lines))
+
+
+def test_blackwells_in_a_mesh_form_no_rack(load):
+    machine = load(matrix(lambda a, b: "NV6", 4), accelerator="GB200", nodes=2, nics=4, network_bandwidth="50GB/s")
+    assert (rates_gbs(machine, 0, 1), rates_gbs(machine, 0, 4)) == ([6 * 50], [50, 50])
+
+
+@pytest.mark.parametrize(("card", "is_borrowed"), [("H100", False), ("H20", True), ("B300", True)])
+def test_a_run_says_if_the_library_is_another_gpus(load, card, is_borrowed):
+    said = el.simulate("all_reduce", load(matrix(lambda a, b: "NV18", 8), accelerator=card)).warnings
+    assert any("borrowed from another machine" in each for each in said) == is_borrowed
 
 
 def test_nccls_graph_file_is_refused_by_name(load):
@@ -216,6 +262,9 @@ def test_nccls_graph_file_is_refused_by_name(load):
     ("gpus", "keys", "preset"),
     [
         (2, {"accelerator": "H100"}, "dgx-h100:gpus_per_node=2"),
+        (2, {"accelerator": "B200"}, "dgx-b200:gpus_per_node=2"),
+        (8, {"accelerator": "H200", "nodes": 2}, "dgx-h200:nodes=2"),
+        (2, {"accelerator": "GB200", "nodes": 4}, "gb200-nvl72:gpus_per_node=2,nodes=4"),
         (4, {"accelerator": "GB200", "nodes": 2}, "gb200-nvl72:gpus_per_node=4,nodes=2"),
         (4, {"accelerator": "GB300", "nodes": 2}, "gb200-nvl72:gpus_per_node=4,nodes=2"),
         (4, {"accelerator": "GB200", "nodes": 20, "nics": 4}, "gb200-nvl72:gpus_per_node=4,nodes=20"),
@@ -227,6 +276,16 @@ def test_a_dump_is_the_preset_of_its_gpus_and_trays_form_a_rack(load, gpus, keys
     machine = load(matrix(lambda a, b: "NV18", gpus), **{"nics": gpus, "network_bandwidth": "50GB/s"} | keys)
     for work in "all_reduce:bytes=8KiB", "all_gather:bytes=2GiB":
         assert el.simulate(work, machine).makespan_s == pytest.approx(el.simulate(work, preset).makespan_s)
+
+
+@pytest.mark.parametrize(
+    ("cell", "gpus", "card", "preset"), [("NV8", 8, "H800", "dgx-h800"), ("NV6", 4, "GH200", "gh200-slingshot")]
+)
+def test_a_dump_takes_the_library_of_its_own_gpu_before_that_of_its_architecture(load, cell, gpus, card, preset):
+    keys = {"nodes": 2, "nics": gpus, "network_bandwidth": "100Gb/s"}
+    machines = load(matrix(lambda a, b: cell, gpus), accelerator=card, **keys), el.load_topology(preset, **keys)
+    of_dump, of_preset = (el.simulate("all_reduce:bytes=8GiB", each).makespan_s for each in machines)
+    assert of_dump == pytest.approx(of_preset)
 
 
 def test_simai(load):

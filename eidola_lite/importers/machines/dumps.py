@@ -49,7 +49,10 @@ def _nvidia(lines: Lines) -> Server:
     gpus, cells, rests = _matrix(lines, max(headers, default=0), _NVIDIA_CELL, "X")
     links = {pair: int(cell[2:]) for pair, cell in cells.items() if cell.startswith("NV")}
     distances = {pair: _DISTANCES.get(cell, SAME_SOCKET) for pair, cell in cells.items()}
-    return Server(gpus, peer_links=links, distances=distances, nics=_nics(gpus, rests), doubts=_several(len(firsts)))
+    server = Server(gpus, peer_links=links, distances=distances, nics=_nics(gpus, rests), doubts=_several(len(firsts)))
+    # The third column after the NICs is the GPU's own NUMA node. It has one only if its memory is the CPU's too.
+    server.has_grace = "".join(rests[0][len(server.nics) + 2 :]).isdecimal()
+    return server
 
 
 def _is_header(line: list[str]) -> bool:
@@ -96,11 +99,6 @@ def _amd(lines: Lines, text: str) -> Server:
         is_far = _number(tables["HOPS"], pair) > 1 or _number(tables["WEIGHT"], pair) >= 2 * _ONE_XGMI_WEIGHT
         if kind == "XGMI" and not is_far:
             server.peer_links[pair] = _parallel_links(tables["BW"].get(pair, "N/A"))
-    if len(server.peer_links) < list(tables["TYPE"].values()).count("XGMI") and "BW" not in titles:
-        server.doubts.append(
-            "doesn't say how many links join a pair, so each gets one, where an MI250X has up to four. "
-            "Add the output of `rocm-smi --shownodesbw`"
-        )
     if "DISABLED" in tables["ACCESS"].values():
         server.doubts.append("shows GPUs that cannot access each other. Their traffic is simulated as if they could")
     server.distances = dict.fromkeys(_same_socket(server.gpus, tables, text), SAME_SOCKET)

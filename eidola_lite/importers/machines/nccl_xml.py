@@ -14,19 +14,6 @@ from eidola_lite.importers.machines.server import OTHER_SOCKET, SAME_SOCKET, SAM
 _LANE_RATES = {2.5: 0.25e9, 5: 0.5e9, 8: 15.75e9 / 16, 16: 31.5e9 / 16, 32: 63e9 / 16, 64: 121e9 / 16}
 """Bytes a second in one PCIe lane, by its GT/s."""
 _GPU_CLASSES, _NIC_CLASS, _NVSWITCH_CLASS = ("0x03", "0x12"), "0x02", "0x068000"
-_GPUS = {
-    **{"60": "P100", "70": "V100", "75": "T4", "80": "A100", "86": "A40", "89": "L40S", "90": "H100"},
-    **{"100": "B200", "103": "B300", "120": "RTX_PRO_6000"},
-}
-"""The commonest GPU of each compute capability."""
-_BESIDE_GRACE = {"H100": "GH200", "B200": "GB200", "B300": "GB300"}
-_AMD_GPUS = {
-    **{"906": "MI50", "908": "MI100", "90a": "MI250X", "910": "MI250X"},
-    **{"940": "MI300A", "941": "MI300X", "942": "MI300X", "950": "MI355X"},
-}
-"""The same for each of AMD's instruction sets. Older versions of RCCL write gfx90a as 910."""
-_AMD_DEVICES = {"0x740f": "MI210", "0x74a0": "MI300A", "0x74a5": "MI325X"}
-"""The PCI device ids of those that share an instruction set with a commoner GPU."""
 _MOST_GPUS = 1024
 
 
@@ -37,6 +24,10 @@ class _Device(NamedTuple):
     socket: Element
     top: Element
     """The device or the switch that hangs on the socket."""
+
+    @property
+    def host(self) -> str | None:
+        return self.socket.get("host_hash")
 
     def distance(self, other: _Device) -> int:
         if self.top is other.top:
@@ -54,6 +45,7 @@ def read_nccl_xml(content: str) -> Server:
     server = Server(list(range(len(gpus))), distances=distances)
     server.pcie_rates = {number: rate for number, gpu in enumerate(gpus) if (rate := _pcie_rate(gpu.pci))}
     server.uplink_rates = {number: rate for number, gpu in enumerate(gpus) if (rate := _pcie_rate(gpu.top))}
+    _describe_gpus(server, gpus)
     _add_peer_links(server, gpus)
     server.nics = [_nic(each, gpus) for each in devices if _is_nic(each.pci)]
     if any(net.get("gdr") == "0" for net in system.iter("net")):
@@ -74,31 +66,35 @@ def _gpus(devices: list[_Device]) -> list[_Device]:
     return sorted(found, key=rank)
 
 
-def _add_peer_links(server: Server, gpus: list[_Device]) -> None:
-    number_of = {gpu.pci.get("busid", "").lower(): number for number, gpu in enumerate(gpus)}
-    described = gpus[0].pci.find("gpu")
+def _describe_gpus(server: Server, gpus: list[_Device]) -> None:
+    first, described = gpus[0], gpus[0].pci.find("gpu")
+    about = {} if described is None else described.attrib
     server.shows_peer_links = described is not None
-    server.is_amd = gpus[0].pci.get("vendor") == "0x1002" or (described is not None and "gcn" in described.attrib)
-    if described is not None:
-        server.named_gpu = _named_gpu(gpus[0], described, is_amd=server.is_amd)
+    server.is_amd = first.pci.get("vendor") == "0x1002" or "gcn" in about
+    server.has_grace = first.socket.get("arch") == "arm64"
+    server.device_id = first.pci.get("device", "").lower().removeprefix("0x")
+    server.instruction_set = about.get("gcn", "").lower().removeprefix("gfx").partition(":")[0]
+    if not server.is_amd and "sm" in about:  # where RCCL counts compute units
+        server.capability = units.whole(about["sm"], "a GPU's sm")
+    if len({(gpu.pci.get("device"), each.get("sm")) for gpu in gpus for each in gpu.pci.iter("gpu")}) > 1:
+        server.doubts.append(
+            "shows GPUs of several kinds, which are all simulated as one. `with_accelerators` mixes them"
+        )
+
+
+def _add_peer_links(server: Server, gpus: list[_Device]) -> None:
+    # The dump of a rack holds several hosts, whose bus ids repeat.
+    number_of = {(gpu.host, gpu.pci.get("busid", "").lower()): number for number, gpu in enumerate(gpus)}
     for own, gpu in enumerate(gpus):
         for link in (*gpu.pci.iter("nvlink"), *gpu.pci.iter("xgmi")):
             with located(f"GPU {own}"):
                 count = units.whole(link.get("count", ""), f"the count of an {link.tag}", least=1, most=100)
-            other = number_of.get(link.get("target", "").lower(), own)
+            other = number_of.get((gpu.host, link.get("target", "").lower()), own)
             server.is_amd |= link.tag == "xgmi"
             if link.get("tclass") == _NVSWITCH_CLASS:
                 server.switch_links[own] = server.switch_links.get(own, 0) + count
             elif other != own:
                 server.peer_links[min(own, other), max(own, other)] = count
-
-
-def _named_gpu(gpu: _Device, described: Element, *, is_amd: bool) -> str | None:
-    if is_amd:
-        instruction_set = described.get("gcn", "").removeprefix("gfx").partition(":")[0]
-        return _AMD_DEVICES.get(gpu.pci.get("device", "")) or _AMD_GPUS.get(instruction_set)
-    name = _GPUS.get(described.get("sm", ""))
-    return _BESIDE_GRACE.get(name or "", name) if gpu.socket.get("arch") == "arm64" else name
 
 
 def _pcie_rate(pci: Element) -> float | None:

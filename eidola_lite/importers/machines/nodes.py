@@ -7,24 +7,23 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import networkx as nx
-
 from eidola_lite import units
 from eidola_lite.catalog import Accelerator, load_accelerator
 from eidola_lite.catalog.loading import accelerator_entry
 from eidola_lite.errors import counted
 from eidola_lite.files.disk import bundled
 from eidola_lite.files.documents import read_document
-from eidola_lite.importers.machines.server import SAME_SOCKET, SAME_SWITCH, Nic, Pair, Server
+from eidola_lite.importers.machines.cards import likely_card, named_card
+from eidola_lite.importers.machines.server import MOST_NVLINKS, SAME_SOCKET, SAME_SWITCH, Nic, Server
 from eidola_lite.topology.machines import PCIE5_BANDWIDTH
 from eidola_lite.topology.saving import FORMAT
 
 Link = dict[str, Any]
 # As in the presets: 412 ns from GPU to GPU was measured on H100s, and 400 ns for a peer write on PCIe 5.
 _PEER_NS, _PCIE_HOP_NS = 412, 200
-_MOST_NVLINKS = 18
 # One link of a bridge, on a card that the catalog lists with PCIe. Published; GA102 is the RTX 3090's and A40's chip.
-_NVLINK_RATE, _GA102_NVLINK_RATE, _XGMI_RATE = 25e9, 14.0625e9, 50e9
+_NVLINK_RATE, _GA102_NVLINK_RATE, _XGMI_RATE, _EARLY_XGMI_RATE = 25e9, 14.0625e9, 50e9, 46e9
+_WITH_PARALLEL_XGMI = ("MI250", "MI250X", "MI300A")
 _PCIE_RATES = {"Pascal": 15.75e9, "Volta": 15.75e9, "Ampere": 31.5e9, "CDNA": 31.5e9, "CDNA2": 31.5e9}
 _NIC_RATES = {
     **dict.fromkeys(["Ampere", "CDNA2"], 25e9),
@@ -33,36 +32,47 @@ _NIC_RATES = {
 }
 _OLD_NIC_RATE = 12.5e9
 """Assumed, as in the presets of each generation."""
-_NVLINK_PRESETS = {"Ampere": "dgx-a100", "Hopper": "dgx-h100", "Blackwell": "dgx-b200", "Blackwell Ultra": "dgx-b200"}
+_PRESETS = {
+    **{"H200": "dgx-h200", "H800": "dgx-h800", "GH200": "gh200-slingshot", "GB200": "gb200-nvl72"},
+    **{"GB300": "gb200-nvl72", "MI210": "mi210", "MI250": "mi250x-slingshot", "MI250X": "mi250x-slingshot"},
+    **{"Ampere": "dgx-a100", "Ada Lovelace": "pcie-4090", "Hopper": "dgx-h100"},
+    **{"Blackwell": "dgx-b200", "Blackwell Ultra": "dgx-b200"},
+}
+"""The preset that lends its library to a GPU, or else to its architecture."""
 _IN_A_RACK, _GPUS_IN_A_RACK = ("GB200", "GB300"), 72
 
 
 def node_document(server: Server, path: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """The content of a topology file for the server. `options`, the user's keys, say which assumptions matter."""
     doubts = list(server.doubts)
-    card = _likely_card(server) if options.get("accelerator") is None else load_accelerator(options["accelerator"])
-    if options.get("accelerator") is None:
-        names = "names only its GPUs' architecture" if server.named_gpu else "names no GPU"
+    known = named_card(server) if options.get("accelerator") is None else options["accelerator"]
+    card = load_accelerator(likely_card(server) if known is None else known)
+    if known is None:
+        names = "names only its GPUs' architecture" if server.capability or server.instruction_set else "names no GPU"
         doubts.append(
             f"{names}, so it is taken for {card.name}s, with their link rates. Say which with {path}:accelerator=NAME"
         )
     if not server.shows_peer_links and _has_peer_links(card):
         _assume_peer_links(server, card)
         doubts.append(f"shows only PCIe, so the GPUs are taken to use all of the {card.name}'s {card.link} links")
-    islands = _groups(server.gpus, [*server.peer_links, *itertools.pairwise(server.switch_links)])
+    elif card.name in _WITH_PARALLEL_XGMI and set(server.peer_links.values()) == {1}:
+        doubts.append(
+            f"shows one link for each pair, where {card.name}s have several. Add the output of "
+            "`rocm-smi --shownodesbw`, or take the XML of a later RCCL"
+        )
+    islands = server.islands()
     links = [link for number, island in enumerate(islands) for link in _peer_links(server, island, card, number)]
     ports, rack = None, {}
+    preset = _PRESETS.get(card.name) or _PRESETS.get(_architecture(card), "mi300x" if server.is_amd else "dgx1-v100")
     if len(islands) > 1:
         pcie_links, ports = _pcie_tree(server, card)
         links += pcie_links
         preset = "pcie-4090"
-    elif card.name in _IN_A_RACK:  # a tray's links all go to the rack's switches, which its dump cannot show
-        count = min([*server.switch_links.values(), *server.peer_links.values()], default=card.require("link_count"))
+    elif count := _links_to_rack(server, card):
         links = [_link(("all", "nvswitch"), _link_rate(server, card) * count, _PEER_NS / 2)]
-        preset, rack = "gb200-nvl72", {"domain": max(_GPUS_IN_A_RACK, len(server.gpus))}
-    else:
-        preset = "mi300x" if server.is_amd else _NVLINK_PRESETS.get(_architecture(card), "dgx1-v100")
+        rack = {"domain": max(_GPUS_IN_A_RACK, len(server.gpus))}
     lender, source = read_document(bundled("topologies")[preset]), f"assumed: carried over from {preset}"
+    borrowed = {} if lender["accelerator"] == card.name else {"measured": "nothing"}  # so that each run says so
     network = _network(server, card, ports) | {"latency": lender["network"]["latency"]}
     nodes, domain = units.whole(options.get("nodes", 1), "nodes"), options.get("domain", rack.get("domain", 0))
     if nodes > 1 and ("sites" in options or nodes * len(server.gpus) > units.whole(domain, "domain")):
@@ -80,7 +90,7 @@ def node_document(server: Server, path: str, options: Mapping[str, Any]) -> dict
         "links": links,
         "switches": sorted({end for link in links for end in link["between"] if isinstance(end, str)} - {"all"}),
         "network": network,
-        "library": {**lender["library"], "fitted": [], "source": source},
+        "library": {**lender["library"], "fitted": [], "source": source, **borrowed},
     }
 
 
@@ -92,43 +102,13 @@ def _has_peer_links(card: Accelerator) -> bool:
     return (card.link or "").startswith(("NVLink", "xGMI"))
 
 
-def _groups(gpus: Iterable[int], pairs: Iterable[Pair]) -> list[list[int]]:
-    graph = nx.Graph(list(pairs))
-    graph.add_nodes_from(gpus)
-    return sorted(map(sorted, nx.connected_components(graph)))
-
-
-def _within(server: Server, most: int) -> list[list[int]]:
-    """The groups of GPUs that share a PCIe switch, or a socket."""
-    return _groups(server.gpus, (pair for pair, distance in server.distances.items() if distance <= most))
-
-
-def _links_to_switch(server: Server, island: list[int], most: int) -> int:
-    """NV12 between every pair is 12 links to a switch, where no GPU has links enough for it to be 12 to each."""
-    counts = {server.peer_links.get(pair, 0) for pair in itertools.combinations(island, 2)}
-    if server.is_amd or len(counts) != 1 or len(island) <= 2:
+def _links_to_rack(server: Server, card: Accelerator) -> int:
+    """A tray's links all go to the rack's switches, though its dump may show them as going to its other GPUs."""
+    if card.name not in _IN_A_RACK:
         return 0
-    return max(counts) if max(counts) * (len(island) - 1) > most else 0
-
-
-def _likely_card(server: Server) -> Accelerator:
-    """The commonest GPU that has the links which the dump shows."""
-    island = _groups(server.gpus, server.peer_links)[0]
-    own = sum(count for pair, count in server.peer_links.items() if island[0] in pair)
-    links = server.switch_links.get(island[0]) or _links_to_switch(server, island, _MOST_NVLINKS) or own
-    if server.named_gpu:
-        name = server.named_gpu
-    elif server.is_amd and len(island) > 4:
-        name = "MI300X" if len(server.peer_links) == len(island) * (len(island) - 1) // 2 else "MI250X"
-    elif server.is_amd:
-        name = "MI210" if server.shows_peer_links else "MI300X"
-    elif not server.shows_peer_links:
-        name = "H100" if server.pcie_rates.get(island[0], 0) > _PCIE_RATES["Ampere"] else "A100"
-    elif (len(island), links) == (2, 4):
-        name = "RTX_3090"
-    else:
-        name = next((name for most, name in ((0, "A10"), (6, "V100"), (12, "A100")) if links <= most), "H100")
-    return load_accelerator(name)
+    if len(server.gpus) > 2 and not server.switch_links:  # a board whose GPUs form a mesh stands alone
+        return server.links_to_switch(server.gpus)
+    return min([*server.switch_links.values(), *server.peer_links.values()], default=card.require("link_count"))
 
 
 def _assume_peer_links(server: Server, card: Accelerator) -> None:
@@ -143,14 +123,14 @@ def _link_rate(server: Server, card: Accelerator) -> float:
     if _has_peer_links(card):
         return card.require("link_bandwidth")
     if server.is_amd:
-        return _XGMI_RATE
+        return _EARLY_XGMI_RATE if card.name in ("MI50", "MI100") else _XGMI_RATE
     is_ga102 = _architecture(card) == "Ampere" and card.name not in ("A100", "A800", "A30")
     return _GA102_NVLINK_RATE if is_ga102 else _NVLINK_RATE
 
 
 def _peer_links(server: Server, island: list[int], card: Accelerator, number: int) -> Iterator[Link]:
     rate = _link_rate(server, card)
-    inferred = _links_to_switch(server, island, (_has_peer_links(card) and card.link_count) or _MOST_NVLINKS)
+    inferred = server.links_to_switch(island, (_has_peer_links(card) and card.link_count) or MOST_NVLINKS)
     for gpu in island:
         if count := server.switch_links.get(gpu, inferred):
             yield _link((gpu, f"nvswitch{number or ''}"), rate * count, _PEER_NS / 2)
@@ -164,12 +144,12 @@ def _pcie_tree(server: Server, card: Accelerator) -> tuple[list[Link], dict[int,
     usual = _PCIE_RATES.get(_architecture(card), PCIE5_BANDWIDTH)
     if (card.link or "").startswith("PCIe"):
         usual = card.require("link_bandwidth")
-    sockets = _within(server, SAME_SOCKET)
+    sockets = server.within(SAME_SOCKET)
     host = {gpu: f"host{number}" for number, socket in enumerate(sockets) for gpu in socket}
     between_hosts = itertools.combinations(dict.fromkeys(host.values()), 2)
     rates: dict[tuple[int | str, str], float] = dict.fromkeys(between_hosts, usual)
     parent = {}
-    for number, group in enumerate(_within(server, SAME_SWITCH)):
+    for number, group in enumerate(server.within(SAME_SWITCH)):
         for gpu in group:
             parent[gpu] = f"pcie{number}" if len(group) > 1 else host[gpu]
             rates[gpu, parent[gpu]] = server.pcie_rates.get(gpu, usual)

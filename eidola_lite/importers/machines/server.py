@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import networkx as nx
 
 Pair = tuple[int, int]
 """Two GPUs, the lower number first."""
 SAME_SWITCH, SAME_BRIDGE, SAME_SOCKET, OTHER_SOCKET = range(4)
 """How far apart two PCIe devices are."""
+MOST_NVLINKS = 18
 
 
 class Nic(NamedTuple):
@@ -39,7 +44,31 @@ class Server:
     uplink_rates: dict[int, float] = field(default_factory=dict)
     """The rates of each GPU's own PCIe link, and of the link from its switch to the socket."""
     nics: list[Nic] = field(default_factory=list)
-    named_gpu: str | None = None
-    """The commonest GPU of the architecture that the dump names, if it names one."""
+    device_id: str = ""
+    capability: int = 0
+    instruction_set: str = ""
+    """What the dump says of the GPUs: their PCI id, and NVIDIA's `sm` or AMD's `gcn`."""
+    has_grace: bool = False
+    """Whether there are signs that the GPUs sit beside NVIDIA's own CPU."""
     doubts: list[str] = field(default_factory=list)
     """What the user should be told."""
+
+    def islands(self) -> list[list[int]]:
+        """The groups of GPUs that peer links join."""
+        return self._groups([*self.peer_links, *itertools.pairwise(self.switch_links)])
+
+    def within(self, most: int) -> list[list[int]]:
+        """The groups of GPUs that share a PCIe switch, or a socket."""
+        return self._groups(pair for pair, distance in self.distances.items() if distance <= most)
+
+    def _groups(self, pairs: Iterable[Pair]) -> list[list[int]]:
+        graph = nx.Graph(list(pairs))
+        graph.add_nodes_from(self.gpus)
+        return sorted(map(sorted, nx.connected_components(graph)))
+
+    def links_to_switch(self, island: list[int], most: int = MOST_NVLINKS) -> int:
+        """NV12 between every pair is 12 links to a switch, where a GPU's `most` are too few for 12 to each."""
+        counts = {self.peer_links.get(pair, 0) for pair in itertools.combinations(island, 2)}
+        if self.is_amd or len(counts) != 1 or len(island) <= 2:
+            return 0
+        return max(counts) if max(counts) * (len(island) - 1) > most else 0
