@@ -176,6 +176,8 @@ prices:
 - {part: nic, rate: 400Gb/s, price: 1000}
 - {part: switch port, rate: 200Gb/s, price: 300}
 - {part: link, price: 100 USD}
+- {part: link, kind: peer, price: 0}
+- {part: switch_port, kind: peer, price: 0}
 """
 
 
@@ -186,8 +188,13 @@ def test_a_price_file(tmp_path):
     found = el.search(
         "all_reduce", "dgx-h100:nodes=2", over="topology.nics=4+8", prices=tmp_path / "prices.yaml", workers=1
     )
-    assert "count as free" in found.warnings[-2]
     assert "scaled in proportion" in found.warnings[-1]
+
+
+def test_a_part_without_a_price_is_asked_for_and_drops_no_design(tmp_path):
+    (tmp_path / "prices.yaml").write_text(PRICES.replace("- {part: nic, rate: 400Gb/s, price: 1000}\n", ""))
+    with pytest.raises(el.InputError, match=r"prices.yaml: .*no price.*\n- \{part: nic, kind: network, price: ...}$"):
+        el.search("all_reduce", "dgx-h100:nodes=2", over="topology.nics=4+8", prices=tmp_path / "prices.yaml")
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from eidola_lite.errors import InputError, counted, listed, quoted
 from eidola_lite.runtime.progress import progress
 from eidola_lite.specs import TOPOLOGY_KEYS, load_profile, load_topology
 from eidola_lite.studies.measures.row import RunRow
-from eidola_lite.studies.search.prices import BillLine, Prices, total
+from eidola_lite.studies.search.prices import BillLine, MissingPrice, Prices, total
 from eidola_lite.studies.space.labels import by_difference
 from eidola_lite.studies.space.scales import Spacing
 from eidola_lite.studies.space.setups import PARTS, Setup, is_function, other_jobs
@@ -126,6 +126,8 @@ class Designs:
             for done, task in enumerate(tasks):
                 try:
                     designs = self._designs_of(task, names[task.setup] | self.space.entries(task.place))
+                except MissingPrice:
+                    raise
                 except InputError as error:
                     self.invalid.append(str(error))
                 else:

@@ -21,6 +21,10 @@ from eidola_lite.units.arguments import choice, text
 PricesLike = PathLike | Mapping[str, Any]
 
 
+class MissingPrice(InputError):
+    """The prices lack a part of a machine. That is their fault, and no reason to leave the machine out of a search."""
+
+
 @dataclass(frozen=True)
 class Price:
     """One entry of a price file."""
@@ -39,13 +43,13 @@ class BillLine:
 
     part: Part
     count: int
-    price: float | None
-    """Of one. None if the prices leave the part out."""
+    price: float
+    """Of one."""
     is_scaled: bool = False
     """Whether the price is that of another rate, in proportion."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {**self.part._asdict(), "count": self.count, "price": self.price, "cost": self.count * (self.price or 0)}
+        return {**self.part._asdict(), "count": self.count, "price": self.price, "cost": self.count * self.price}
 
     def __str__(self) -> str:
         part, kind, rate = self.part
@@ -58,12 +62,21 @@ class Prices:
 
     unit: str
     entries: Sequence[Price]
+    source: str = "prices"
+    """What an error calls it."""
 
     def bill(self, machine: Topology) -> list[BillLine]:
+        """Price each part of a machine. A part that has no price is an error, which says what to add."""
         parts = bill_of_materials(machine)
         kinds = {part.kind for part in parts if part.part == LINK}
         outermost = next((kind for kind in ("network", "peer", "pcie") if kind in kinds), None)
-        return [self._line(part, count, outermost) for part, count in parts.items()]
+        offers = {part: self._offers(part, outermost) for part in parts}
+        if wanted := dict.fromkeys(_entry_to_add(part) for part in parts if not offers[part]):
+            raise MissingPrice(
+                f"{self.source}: some parts of {machine.name} have no price. Add these, with 0 for what is free:\n"
+                + "\n".join(wanted)
+            )
+        return [_line(part, count, offers[part]) for part, count in parts.items()]
 
     def warnings(self, lines: Sequence[BillLine]) -> Iterator[str]:
         """Say where the prices of these lines are guesses."""
@@ -71,29 +84,33 @@ class Prices:
             if len({line.part for line in lines if line.part.part == GPU}) > 1:
                 yield "The assumed prices put every kind of GPU at 100. Give a price file to weigh one against another."
             return
-        if unpriced := dict.fromkeys(str(line) for line in lines if line.price is None):
-            yield f"The prices leave out {listed(unpriced)}, which count as free."
         if scaled := dict.fromkeys(str(line) for line in lines if line.is_scaled):
             yield f"The prices have no {listed(scaled)}, so that of the nearest rate was scaled in proportion."
 
-    def _line(self, part: Part, count: int, outermost: str | None) -> BillLine:
+    def _offers(self, part: Part, outermost: str | None) -> list[Price]:
         offers = [each for each in self.entries if each.part == part.part]
         fitting = [each for each in offers if each.kind and squash(each.kind) == squash(part.kind)]
         if not fitting and (part.part == GPU or part.kind == outermost):
             fitting = [each for each in offers if each.kind is None]
-        if not fitting:
-            return BillLine(part, count, None)
-        for offer in sorted(fitting, key=lambda each: each.rate is None):
-            if offer.rate is None or math.isclose(offer.rate, part.rate or 0, rel_tol=0.01):
-                return BillLine(part, count, offer.amount)
-        ratios = {(part.rate or 0) / each.rate: each for each in fitting if each.rate}
-        nearest = min(ratios, key=lambda ratio: abs(math.log(ratio)))
-        return BillLine(part, count, ratios[nearest].amount * nearest, is_scaled=True)
+        return fitting
+
+
+def _line(part: Part, count: int, offers: Sequence[Price]) -> BillLine:
+    for offer in sorted(offers, key=lambda each: each.rate is None):
+        if offer.rate is None or math.isclose(offer.rate, part.rate or 0, rel_tol=0.01):
+            return BillLine(part, count, offer.amount)
+    ratios = {(part.rate or 0) / each.rate: each for each in offers if each.rate}
+    nearest = min(ratios, key=lambda ratio: abs(math.log(ratio)))
+    return BillLine(part, count, ratios[nearest].amount * nearest, is_scaled=True)
+
+
+def _entry_to_add(part: Part) -> str:
+    return f"- {{part: {part.part}, {'name' if part.part == GPU else 'kind'}: {part.kind}, price: ...}}"
 
 
 def total(bill: Sequence[BillLine]) -> float:
     """Add up a bill. The sum is rounded, so that machines of the same parts cost the very same."""
-    return float(f"{math.fsum(line.count * (line.price or 0) for line in bill):.12g}")
+    return float(f"{math.fsum(line.count * line.price for line in bill):.12g}")
 
 
 _400G = 50e9
@@ -117,14 +134,14 @@ def load_prices(given: PricesLike | None) -> Prices:
         return ASSUMED
     if isinstance(given, Mapping):
         with located("prices"):
-            return _read({"format": "eidola-prices/1", **given})
+            return _read({"format": "eidola-prices/1", **given}, "prices")
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"prices is a price file, or a mapping with its content, not {quoted(given)}")
     with located(os.fspath(given)):
-        return _read(read_document(given))
+        return _read(read_document(given), os.fspath(given))
 
 
-def _read(document: Any) -> Prices:
+def _read(document: Any, source: str) -> Prices:
     check_format(document, "prices")
     fields = fields_of(document, ("format", "currency", "source", "prices"), ["currency", "prices"])
     currency = text(fields["currency"], "currency")
@@ -136,7 +153,7 @@ def _read(document: Any) -> Prices:
                 raise InputError(f"this {price.part} has a price already")
     if not entries:
         raise InputError("prices is empty")
-    return Prices(currency, tuple(entries.values()))
+    return Prices(currency, tuple(entries.values()), source)
 
 
 def _price(entry: Mapping[str, Any], currency: str) -> Price:
