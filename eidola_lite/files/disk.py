@@ -103,6 +103,13 @@ def as_text(content: bytes, errors: str = "as-windows-1252") -> str:
     return text
 
 
+def refuse_nul(text: str) -> None:
+    """Raise an error that names the line, if the text holds a NUL character. Editors don't show one."""
+    if (position := text.find("\0")) >= 0:
+        line = text.count("\n", 0, position) + 1
+        raise InputError(f"line {line}: the text holds a NUL character, as a crash or a bad copy leaves. Remove it")
+
+
 def read_text(path: PathLike) -> str:
     """The text of a file, however it was saved."""
     return as_text(read_bytes(path))

@@ -16,7 +16,7 @@ from typing import Any
 import yaml
 
 from eidola_lite.errors import InputError, listed, located, quoted, unknown
-from eidola_lite.files.disk import PathLike, read_text, write_text
+from eidola_lite.files.disk import PathLike, read_text, refuse_nul, write_text
 
 MOST_DEPTH = 40
 MOST_ALIASED = 5_000_000
@@ -27,6 +27,10 @@ class Fields(dict[str, Any]):
     """A mapping that remembers its line in the file."""
 
     line: int | None = None
+
+
+class _JsonComment(InputError):
+    """A comment as C and JavaScript write them, which neither JSON nor YAML has."""
 
 
 def place(label: str, entry: object) -> str:
@@ -42,10 +46,12 @@ def read_document(path: PathLike) -> Any:
 
 def parse_document(content: str) -> Any:
     """Nested lists and mappings of text, from JSON or YAML."""
-    if not content.lstrip().startswith("{"):
+    if not content.lstrip().startswith(("{", "//", "/*")):
         return _parse_yaml(content)
     try:
         return parse_json(content, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_unique_keys)
+    except _JsonComment:
+        raise  # YAML would take it for a part of the next key
     except InputError as json_error:
         try:
             return _parse_yaml(content)  # flow-style YAML opens with a brace too
@@ -60,6 +66,14 @@ def parse_json(content: str, **options: Any) -> Any:
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         rest = content[error.pos :].strip()
+        if rest.startswith(("//", "/*")):
+            raise _JsonComment(f"{where}: JSON has no comments. Remove this {rest[:2]} and its text") from None
+        if rest.startswith("\0"):
+            refuse_nul(content)
+        if rest.startswith("#"):
+            raise InputError(f"{where}: JSON has no comments. Remove this # and its text") from None
+        if re.match(r",\s*[}\]]", content[len(content[: error.pos + 1].rstrip("}]").rstrip()) - 1 :]):
+            raise InputError(f"{where}: JSON allows no comma before a closing bracket") from None
         if error.msg.startswith("Unterminated") or (len(rest) < 6 and not rest.endswith(("}", "]"))):
             raise InputError(f"{where}: the file is cut off") from None
         raise InputError(f"{where}: not valid JSON ({error.msg}). Is the file damaged or cut off?") from None
@@ -97,6 +111,7 @@ class _Loader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[mi
 
 
 def _parse_yaml(content: str) -> Any:
+    refuse_nul(content)
     # Pasted from a web page, indents and the space after a key are often no-break spaces.
     content = re.sub(r"(?m)(?:^[ -]*|[:,])\xa0[\xa0 ]*", lambda found: found[0].replace("\xa0", " "), content)
     try:

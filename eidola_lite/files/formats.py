@@ -34,10 +34,15 @@ EIDOLON_COLUMNS = {
     "bytes": re.compile(r"(?:bytes|size)(?:in)?(|b|bytes|[kmg]i?b)"),
     "flag": re.compile("flag"),
     "address": re.compile(r"(?:flag)?addr(?:ess)?"),
-    "stream": re.compile("stream"),
+    **{title: re.compile(title) for title in ("stream", "add", "set", "multicast")},
+    "channel_efficiency": re.compile("channelefficiency"),
+    "channel_bytes_per_s": re.compile("channelbytespers"),
+    "channel_latency": re.compile(r"channellatency(?:in)?(|[pnum]?s)"),
 }
 """The titles that each column of an eidolon CSV may have. The group in a pattern is the column's unit."""
 _START = "beginns|starttimestamp|start([num]?s(ec)?)?"
+_END = "endns|endtimestamp|duration([num]?s(ec)?)?"
+_ON_A_GPU = "(gpu|agent|stream|queue)id|device|strm"
 
 
 class ForeignFile(InputError):
@@ -81,7 +86,7 @@ def _text(pattern: str) -> Test:
 
 
 def _json(pattern: str) -> Test:
-    return _text(rf"\A\s*[{{\[].*?{pattern}")
+    return _text(rf"\A\s*(?:[{{\[]|/[/*]).*?{pattern}")
 
 
 def _ours(kind: str) -> Test:
@@ -97,8 +102,10 @@ def _table(*titles: str, without: str = "(?!)") -> Test:
 
 
 def is_kernel_header(columns: list[str]) -> bool:
-    """Whether the columns hold a kernel's name and its start."""
-    return _has(columns, "(kernel)?name", _START)
+    """Whether the columns hold a kernel's name and its start. One may be missing, so that an error can name it."""
+    if _has(columns, "(kernel)?name"):
+        return _has(columns, _START) or _has(columns, _END, _ON_A_GPU)
+    return _has(columns, _START, _END) and not is_eidolon_header(columns)
 
 
 def is_eidolon_header(columns: list[str]) -> bool:
@@ -198,7 +205,7 @@ FORMATS = {
     "phases": Format("a table of a simulated run", _table("gpu", "op", "starts"), advice="Load its profile instead"),
     "host calls": Format(
         "a table of the host's API calls or ranges, which holds no kernels",
-        _table(_START, "[pt]id|thread(id|name)|result", without="kernelname|(gpu|agent|stream|queue)id|device|strm"),
+        _table(_START, "[pt]id|thread(id|name)|result", without=f"kernelname|{_ON_A_GPU}"),
         advice=_USE_KERNELS,
     ),
     "kernels": Format("a kernel CSV", lambda head: any(map(is_kernel_header, head.headers)), (WORKLOAD,)),
@@ -212,7 +219,7 @@ FORMATS = {
     ),
     "log": Format("a log of nccl-tests", _text(r"algbw\s+busbw"), (LOG,)),
     "unversioned": Format("a file without its format", _text(r'(?i)^gpus\s*:|"gpus"\s*:'), (WORKLOAD, MACHINE)),
-    "json": Format("JSON", _text(r"""\A\s*(\{\s*("|}|\Z)|\[\s*([{\]]|\Z))"""), (WORKLOAD, MACHINE, LOG)),
+    "json": Format("JSON", _text(r"""\A\s*(\{\s*("|}|/[/*]|\Z)|\[\s*([{\]]|\Z))"""), (WORKLOAD, MACHINE, LOG)),
 }
 
 

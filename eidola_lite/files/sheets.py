@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import islice
 
 from eidola_lite.errors import InputError, quoted, squash
-from eidola_lite.files.disk import PathLike, write_text
+from eidola_lite.files.disk import PathLike, refuse_nul, write_text
 
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 200
@@ -99,6 +99,7 @@ def find_header(content: str, is_header: Callable[[list[str]], bool]) -> tuple[i
 
 def read_sheet(content: str, is_header: Callable[[list[str]], bool]) -> Sheet:
     """The table under the first line whose column keys satisfy `is_header`."""
+    refuse_nul(content)
     found = find_header(content, is_header)
     if found is None:
         raise InputError("no header row names the columns")

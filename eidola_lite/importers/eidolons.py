@@ -6,14 +6,14 @@ import difflib
 import re
 from collections import defaultdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eidola_lite import units
 from eidola_lite.errors import InputError, counted, listed, located, quoted
 from eidola_lite.files.formats import EIDOLON_COLUMNS, is_eidolon_header
 from eidola_lite.files.sheets import Sheet, as_written, read_sheet
 from eidola_lite.importers.on_machine import NeedsMachine
-from eidola_lite.profiles import Profile, Write
+from eidola_lite.profiles import Channel, Profile, Write
 from eidola_lite.profiles.eidolon_csv import clocks
 from eidola_lite.profiles.phases.base import changed
 from eidola_lite.profiles.streams import MAIN
@@ -23,6 +23,8 @@ from eidola_lite.units.arguments import MOST_GPUS, gpu_list
 
 _CYCLES = re.compile(r"(?:clock ?)?cycles?", re.IGNORECASE)
 _UNIT = re.compile(r"(.*[\d.,])\s*([^\d\s.,]\D*)?")
+
+_TOO_SHORT_TO_SUGGEST = ("add", "set")
 
 
 class _EidolonRow(NamedTuple):
@@ -103,7 +105,7 @@ def _roles(sheet: Sheet) -> dict[str, str]:
     others = [column for column in sheet.columns if column not in columns.values()]
     for role in (role for role in EIDOLON_COLUMNS if role not in columns):
         title = "time_us" if role == "time" else role
-        if near := difflib.get_close_matches(role, others, 1, 0.7):
+        if role not in _TOO_SHORT_TO_SUGGEST and (near := difflib.get_close_matches(role, others, 1, 0.7)):
             raise InputError(f"unknown column {quoted(near[0])}. Did you mean {title}?")
         if role in ("time", "src", "dst"):
             raise InputError(f"the column {title} is missing. The header is time_us,src,dst,bytes,flag")
@@ -121,8 +123,25 @@ def _row(sheet: Sheet, columns: dict[str, str], cells: dict[str, str], line: int
     if address := cells.get("address", ""):
         _address(address)
     flag, stream = (as_written(cells.get(role, "")) for role in ("flag", "stream"))
-    write = Write(to, units.size(size), flag or None, at=units.seconds(time) if cycles is None else None)
+    at = units.seconds(time) if cycles is None else None
+    write = Write(to, units.size(size), flag or None, at=at, **_settings(sheet, columns, cells))
     return _EidolonRow(line, source, stream or MAIN, write, cycles, address)
+
+
+def _settings(sheet: Sheet, columns: dict[str, str], cells: dict[str, str]) -> dict[str, Any]:
+    """The arguments of a Write that only some rows have."""
+    settings: dict[str, Any] = {
+        role: str(sheet.number(cell, role, whole=True)) for role in ("add", "set") if (cell := cells.get(role))
+    }
+    if cell := cells.get("multicast"):
+        settings["multicast"] = cell
+    channel: dict[str, Any] = {}
+    for key, role in (("efficiency", "channel_efficiency"), ("max_rate", "channel_bytes_per_s")):
+        if cell := cells.get(role):
+            channel[key] = float(sheet.number(cell, role))
+    if cell := cells.get("channel_latency"):
+        channel["latency"] = _with_unit(sheet, cell, "channel_latency", columns["channel_latency"])
+    return settings | ({"channel": Channel(**channel)} if channel else {})
 
 
 def _with_unit(sheet: Sheet, cell: str, role: str, column: str) -> str:

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 from eidola_lite import units
 from eidola_lite.errors import InputError, listed, located, quoted
-from eidola_lite.files.formats import is_kernel_header
+from eidola_lite.files.formats import ForeignFile, is_kernel_header
 from eidola_lite.files.sheets import Sheet, read_sheet
 from eidola_lite.importers.replay.events import COPY, KERNEL, MEMSET, NS_IN_S, CommCall, Event, RankTrace
 from eidola_lite.importers.replay.names import communication
@@ -30,7 +30,9 @@ def read_kernel_csv(content: str, source: str, report: Report) -> list[RankTrace
     """Read one trace for each device. The table gives no launches, so the gaps between kernels are the host's."""
     sheet = read_sheet(content, is_kernel_header)
     name, start, end = sheet.column(*_NAMES), sheet.column(*_STARTS), sheet.column(*_ENDS, *_DURATIONS)
-    if name is None or start is None or end is None:
+    if name is None or start is None:  # as in the tables of allocations that rocprof writes beside that of the kernels
+        raise ForeignFile(f"the table has no {'Start' if name else 'Name'} column, which a table of kernels needs")
+    if end is None:
         raise InputError("the table has no column for the end or the duration of a kernel")
     device, lanes = sheet.column(*_DEVICES), [lane for lane in _LANES if lane in sheet.columns]
     devices: dict[str, list[Event]] = defaultdict(list)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import cache
+from typing import cast
 
 from eidola_lite import units
-from eidola_lite.errors import InputError, counted
+from eidola_lite.errors import InputError
 from eidola_lite.files.disk import PathLike
 from eidola_lite.files.sheets import write_sheet
 from eidola_lite.profiles.data import ProfileData
@@ -52,36 +52,40 @@ def write_eidolons(profile: ProfileData, path: PathLike, clock: Topology | Quant
             f"{path}: a CSV holds the writes of eidolons, and this profile has none. Isolate a GPU first, "
             "or save the profile as .yaml"
         )
-    writes = [
-        (phase, gpu, stream)
-        for gpu in profile.eidolons
-        for stream, phases in profile.gpus[gpu].items()
-        for phase in phases
-        if isinstance(phase, Write)
-    ]
-    if any(write.add != 1 for write, _, _ in writes):
-        raise InputError(f"{path}: each write in a CSV adds 1 to its flag, and some of these do not. Save it as .yaml")
-    writes.sort(key=lambda each: each[0].at or 0)
-    clock_of = clocks(clock)
-
-    def time_of(write: Write, to: int) -> object:
-        if clock is None:
-            return Decimal(units.picoseconds(write.at or 0)) / 1000
-        return round((write.at or 0) * clock_of(to))
-
-    rows = [
-        (time_of(write, to), gpu, to, units.size(write.bytes), write.flag or "", stream)
-        for write, gpu, stream in writes
-        for to in write.to
-    ]
-    write_sheet(path, ["time_ns" if clock is None else "time_cycles", "src", "dst", "bytes", "flag", "stream"], rows)
-    if special := sum(not _is_plain(write) for write, _, _ in writes):
-        warnings.warn(
-            f"{path}: a CSV cannot say what a library, the device model or a multicast did to the rate and latency of "
-            f"{counted(special, 'write')}. They replay at their links' own, where a .yaml would keep the run exact.",
-            stacklevel=3,
-        )
+    writes = sorted(_issued(profile, path), key=lambda each: each[0])
+    clock_of, rows = clocks(clock), []
+    for at, gpu, stream, write in writes:
+        # A multicast is one write on the links, so it stays one row.
+        for to in [write.to] if write.multicast else zip(write.to):
+            time = {"time_ns": _nanoseconds(at)} if clock is None else {"time_cycles": round(at * clock_of(to[0]))}
+            usual = {"src": gpu, "dst": "+".join(map(str, to)), "bytes": units.size(write.bytes), "flag": write.flag}
+            rows.append({**time, **usual, "stream": stream, **_settings(write)})
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    write_sheet(path, columns, (list(map(row.get, columns)) for row in rows))
 
 
-def _is_plain(write: Write) -> bool:
-    return settings_of(write).keys() <= {"to", "bytes", "flag", "at", "name", "id"}
+def _issued(profile: ProfileData, path: PathLike) -> Iterator[tuple[float, int, str, Write]]:
+    """Each write of an eidolon, after its time, its GPU and its stream. None goes before the one ahead of it."""
+    for gpu in profile.eidolons:
+        for stream, writes in profile.gpus[gpu].items():
+            at = 0.0
+            for write in cast("tuple[Write, ...]", writes):
+                if write.after:
+                    raise InputError(f"{path}: a CSV cannot say that a write waits `after` another. Save it as .yaml")
+                at = max(at, write.at or 0)
+                yield at, gpu, stream, write
+
+
+def _settings(write: Write) -> dict[str, object]:
+    """The cells that only some writes need. A file has no column that none of its writes needs."""
+    cells = {key: value for key, value in settings_of(write).items() if key in ("add", "set") and value is not None}
+    if write.multicast:
+        cells["multicast"] = "true"
+    if channel := write.channel:
+        cells["channel_efficiency"], cells["channel_bytes_per_s"] = channel.efficiency, channel.max_rate
+        cells["channel_latency_ns"] = _nanoseconds(channel.latency)
+    return cells
+
+
+def _nanoseconds(time_s: float) -> Decimal:
+    return Decimal(units.picoseconds(time_s)) / 1000

@@ -6,7 +6,8 @@ import pytest
 from pytest import approx
 
 import eidola_lite as el
-from eidola_lite.profiles import Wait
+from eidola_lite.profiles import Channel, Wait, Write
+from eidola_lite.profiles.phases.base import changed
 
 AT_2_GHZ = el.load_topology("pair", accelerator=el.load_accelerator("H100:clock_hz=2e9"))
 
@@ -63,3 +64,30 @@ def test_an_isolated_runs_writes_are_saved_in_cycles(cli, tmp_path):
     ]
     live = el.Profile({1: el.load_profile("handoff").gpus[1]})
     assert el.simulate(live.alongside(el.load_profile(out)), AT_2_GHZ, "ideal").makespan_s == approx(26e-6)
+
+
+@pytest.mark.parametrize(
+    ("work", "machine"), [("flag_allreduce", "dgx-h100:gpus_per_node=4"), ("all_reduce:bytes=1MiB", "mi210")]
+)
+def test_a_replay_keeps_what_the_device_and_the_library_did(tmp_path, work, machine):
+    result = el.simulate(work, machine, "ideal", expand=True)
+    isolated = el.isolate(result, gpu=1)
+    isolated.save(tmp_path / "writes.csv")
+    replay = el.Profile({1: isolated.gpus[1]}).alongside(el.load_profile(tmp_path / "writes.csv"))
+    assert el.simulate(replay, machine, "ideal").gpus.finish_s[1] == approx(result.gpus.finish_s[1], abs=1e-9)
+
+
+def test_every_setting_of_a_write_has_its_column(tmp_path):
+    writes = [
+        Write(1, 8, "a", at="1us", add=-2, channel=Channel(0.634, "1.234GB/s", "1.234ns")),
+        Write("1+2", 64, "a", at="2us", set=0, multicast=True),
+        Write(2, at="3us"),
+    ]
+    el.Profile({0: writes}).save(tmp_path / "writes.csv")
+    read = el.load_profile(tmp_path / "writes.csv").gpus[0]["main"]
+    assert [changed(each, name=None) for each in read] == writes
+
+
+def test_a_channels_columns_slow_a_write(file):
+    writes = file("time_us;src;dst;bytes;Channel efficiency;Channel latency (us)\n0;0;1;1000000;0,5;3\n")
+    assert el.simulate(writes, "pair").makespan_s == approx(10e-6 / 0.5 + 1e-6 + 3e-6)

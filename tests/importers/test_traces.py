@@ -7,6 +7,7 @@ import pytest
 
 import eidola_lite as el
 from eidola_lite.catalog.rates import rates_of
+from eidola_lite.importers.replay.names import communication, may_communicate
 from tests.conftest import ROOT
 from tests.importers.trace_files import NSYS, ROCPROF, Kineto, chakra_node, iris, write_ranks
 
@@ -68,6 +69,49 @@ def test_a_collective_of_unknown_size_keeps_its_time(tmp_path):
     result = replay(write_ranks(tmp_path, [Kineto(0, 2).kernel("ncclKernel_AllReduce_RING_LL_Sum_float", 0, 70)]))
     assert us(result) == 70
     assert any("record_shapes" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        "void dpsk::ep::internode::dispatch_ll<true, 4096>(void*)",
+        "void dpsk::ep::internode::combine_ll<4096>(void*)",
+        "void deep_ep::internode::dispatch<false, 4>(int4*)",
+        "void deep_ep::legacy::internode_ll::combine<7168>(void*)",
+        "void deep_ep::intranode::combine<__nv_bfloat16, 8>(void*)",
+        "void deep_ep::elastic::dispatch_impl<true>(void*)",
+        "void deep_ep::elastic::hybrid_combine_impl<8>(void*)",
+        "void hybrid_ep::dispatch_kernel<unsigned char>(void*)",
+        "_ZN7deep_ep12internode_ll8dispatchILb1ELi7168EEEvPv",
+        "void mori::moe::EpDispatchIntraNodeKernel<float>(void*)",
+        "EpCombineInterNodeV1Kernel_bf16",
+        "void tensorrt_llm::kernels::moe_comm::moeA2ADispatchKernel<8>(int const*)",
+        "void (anonymous namespace)::combineKernel<__nv_bfloat16>(void*)",
+    ],
+)
+def test_dispatch_and_combine_are_communication(tmp_path, kernel):
+    assert communication(kernel) == (True, "all_to_all")
+    (tmp_path / "trace.csv").write_text(f'Start (ns),Duration (ns),Name\n0,9000,"{kernel}"\n')
+    assert "size of 1 collective kernel is unknown" in " ".join(el.load_profile(tmp_path / "trace.csv").warnings)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "communicates"),
+    [
+        ("void deep_ep::internode::notify_dispatch<false, 4>(int const*)", True),
+        ("void dpsk::ep::internode::cached_notify<false>(int)", True),
+        ("void deep_ep::elastic::barrier_impl<true>(void*)", True),
+        ("void dpsk::ep::cuda::get_dispatch_layout<256>(long const*)", False),
+        ("void deep_ep::elastic::dispatch_copy_epilogue_impl<true>(void*)", False),
+        ("void deep_ep::elastic::combine_reduce_epilogue_impl<true>(void*)", False),
+        ("void flash::flash_fwd_splitkv_combine_kernel<128>(Params)", False),
+        ("void cub::DispatchReduce::dispatch<float>(float*)", False),
+        ("void step::combine<float>(float*)", False),
+    ],
+)
+def test_kernels_around_a_dispatch_are_no_all_to_all(kernel, communicates):
+    assert communication(kernel) == (communicates, None)
+    assert communicates or not may_communicate(kernel)
 
 
 def test_a_size_is_recovered_from_the_annotation_around_the_launch(tmp_path):
@@ -158,6 +202,10 @@ def test_retiming_keeps_the_flops_at_measured_rates_and_is_marked_as_an_estimate
         (Kineto().add("cpu_op", "aten::mm", 0, 5).text, "no GPU event"),
         (json.dumps({"schema": "1.0.1", "nodes": []}), "execution trace"),
         (ROCPROF.replace("1000", "8.1097E+14"), "rounded"),
+        (NSYS.replace("Name", "Other"), "no Name column"),
+        (NSYS.replace("Start", "Other"), "no Start column"),
+        ("// rank 0\n" + step(0, 20).text, "line 1, column 1: JSON has no comments"),
+        (step(0, 20).text[:-1] + ",}", "no comma before a closing bracket"),
     ],
 )
 def test_a_refusal_gives_the_true_reason(tmp_path, content, cause):

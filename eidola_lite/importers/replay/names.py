@@ -25,16 +25,30 @@ _KINDS = {
 _LIBRARY_KERNEL = re.compile(r"(?:^|[\s:]|_Z\d+)(?:[nr]ccl|msccl)(?!\w*::)", re.IGNORECASE)
 _ALL = r"(?:(?<![A-Za-z])(?i:all)|All)_?"
 """The word, where it starts one: `small_reduce` holds no all-reduce."""
+_EXPERT_LIBRARY = r"(?i:(?:deep_?ep|hybrid_?ep|(?<![a-z])ep|(?:inter|intra)_?node|pplx)(?:_\w+?)?(?:::|\d))"
+"""The namespace, mangled or not, of DeepEP or one of its kin. Elsewhere, dispatch and combine are common words."""
+_EXPERT_EXCHANGE = (
+    _EXPERT_LIBRARY + r"(?:.*(?:::|\d))?(?i:hybrid_|low_latency_|ll_)?(?:dispatch|combine)"
+    r"|(?:\b|\d)Ep(?:Dispatch|Combine)\w*Kernel|(?i:a2a_?(?:dispatch|combine))"  # MORI; TensorRT-LLM and pplx-garden
+    r"|^(?:dispatch|combine)Kernel$"  # pplx-kernels
+)
 _OTHER_KERNELS = {
     "all_reduce": re.compile(_ALL + r"(?i:reduce)|(?i:(?:multimem|shot|custom)_?all_?reduce|cross_device_reduce)"),
     "reduce_scatter": re.compile(r"reduce_?scatter|userbuffers\w*_rs(?![a-z])", re.IGNORECASE),
     "all_gather": re.compile(_ALL + r"(?i:gather)|userbuffers\w*_ag(?![a-z])"),
-    "all_to_all": re.compile(_ALL + r"(?i:(?:to|2)_?all)|(?:inter|intra)node\w*::(?:dispatch|combine)\b"),
+    "all_to_all": re.compile(_ALL + r"(?i:(?:to|2)_?all)|" + _EXPERT_EXCHANGE),
+    None: re.compile(_EXPERT_LIBRARY + r".*(?:notify|barrier|sync_kernel)"),  # which trade counts, and wait for peers
 }
-# TorchInductor names a kernel after its neighbours in the graph, and threads of one GPU all-reduce too.
-_STAYS_ON_GPU = re.compile(r"^triton_(?:poi|red|per|tem|for|spl)_|(?:block|warp|wave)_?all_?reduce", re.IGNORECASE)
+# TorchInductor names a kernel after its neighbours in the graph, and threads of one GPU all-reduce too. Tokens are
+# sorted before a dispatch, and copied or summed after it.
+_STAYS_ON_GPU = re.compile(
+    r"^triton_(?:poi|red|per|tem|for|spl)_|(?:block|warp|wave)_?all_?reduce|"
+    r"dispatch_layout|(?:dispatch|combine)_[a-z]+_(?:pro|epi)logue",
+    re.IGNORECASE,
+)
 _SUSPECT = re.compile(
-    r"(?<!sm)all_?(?:reduce|gather|to_?all)|shmem|p2p|peer|remote|userbuffers|symm_mem|deep_?ep|"
+    r"(?<!sm)all_?(?:reduce|gather|to_?all)|shmem|p2p|peer|remote|userbuffers|symm_mem|deep_?ep|hybrid_?ep|"
+    r"(?:inter|intra)_?node|(?<![a-z])(?:ep|mori)::|"
     r"(?<![a-z])(?:a2a|iris|comm)(?![a-z])",
     re.IGNORECASE,
 )

@@ -42,9 +42,7 @@ _BY_NAME = (
     "Summed over all GPUs and streams. Waiting is the time in which a whole GPU stood still for a late peer. The time "
     "in waits also has the data's travel, and the waits that ran beside other work."
 )
-_TIMELINE = (
-    "What each GPU did. The line is the critical path: the chain of causes that ends at the makespan."
-)
+_TIMELINE = "What each GPU did. The line is the critical path: the chain of causes that ends at the makespan."
 
 Records = Sequence[Mapping[str, Any]]
 
