@@ -29,7 +29,9 @@ def _software(figures: Any, name: str) -> dict[str, float]:
     if not isinstance(figures, Mapping):
         raise InputError(f"{name} must be a mapping of figures, such as gemm_share: 0.8, not {quoted(figures)}")
     known = step_figures()
-    return {choice(key, "software figure", known): units.positive(value, key) for key, value in figures.items()}
+    named = {choice(key, "software figure", known): value for key, value in figures.items()}
+    # A cost may be nothing, but a rate may not.
+    return {key: (units.positive if key.endswith("_share") else units.number)(v, key) for key, v in named.items()}
 
 
 _COUNT = partial(units.whole, least=1, most=2**24)

@@ -68,6 +68,13 @@ def test_bad_rows_are_refused_with_their_place(tmp_path, rows, message):
         calibrated(tmp_path, *rows)
 
 
+def test_a_cost_may_be_zero_and_a_rate_may_not():
+    assert el.Accelerator("H100", software={"token_gap_us": 0}).software == {"token_gap_us": 0}
+    for figures in {"gemm_share": 0}, {"token_gap_us": -1}:
+        with pytest.raises(el.InputError, match=next(iter(figures))):
+            el.Accelerator("H100", software=figures)
+
+
 def test_an_unknown_figure_is_refused():
     with pytest.raises(el.InputError, match="gemm_share"):
         el.Accelerator("H100", software={"gem_share": 0.8})
