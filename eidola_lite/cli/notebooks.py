@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument
@@ -11,22 +12,36 @@ from eidola_lite.cli import output
 from eidola_lite.errors import counted, listed
 from eidola_lite.runtime.bundled import bundled_folder
 
+_LINKS = {".ipynb": (b"](../docs/", b"](docs/"), ".md": (b"](../notebooks/", b"](../")}
+"""How the links between the notebooks and the manual begin in a checkout, and in the copy."""
+
 
 def command(
     folder: Annotated[str, Argument(metavar="FOLDER", help="Where to put them.")] = "eidola-notebooks",
 ) -> None:
-    """Copy the course's notebooks to a folder. Files that are already there are kept."""
+    """Copy the course's notebooks, the manual and the sample traces to a folder. Files that are there are kept."""
     from eidola_lite.files import disk
 
-    target, course = disk.as_path(folder), bundled_folder("notebooks")
-    sources = [*sorted(course.glob("*.ipynb")), course / "exercises.py"]
-    kept = [source.name for source in sources if disk.exists(target / source.name)]
-    disk.make_folder(target)
-    for source in sources:
-        if source.name not in kept:
-            with disk.replacing(target / source.name) as file:
-                file.write(source.read_bytes())
+    target, sources = disk.as_path(folder), _course_files()
+    kept = [name for name in sources if disk.exists(target / name)]
+    for name, source in sources.items():
+        if name not in kept:
+            content = source.read_bytes()
+            if source.suffix in _LINKS:
+                content = content.replace(*_LINKS[source.suffix])
+            disk.make_folder((target / name).parent)
+            with disk.replacing(target / name) as file:
+                file.write(content)
     output.say(f"Copied {counted(len(sources) - len(kept), 'file')} to {target}.")
     if kept:
         output.say(f"Kept what was there, as it may hold your work: {listed(kept, 3)}. Delete one to get it afresh.")
     output.say(f"To start:\n  pip install 'eidola-lite[notebooks]'\n  jupyter lab {shlex.quote(str(target))}")
+
+
+def _course_files() -> dict[Path, Path]:
+    """Give each file's place in the copy, and its source. The notebooks lie at the top."""
+    course = bundled_folder("notebooks")
+    files = {Path(source.name): source for source in [*sorted(course.glob("*.ipynb")), course / "exercises.py"]}
+    for folder in map(bundled_folder, ("docs", "traces")):
+        files |= {each.relative_to(folder.parent): each for each in sorted(folder.rglob("*")) if each.is_file()}
+    return files

@@ -8,6 +8,7 @@ from tests.conftest import ROOT
 from tests.docs.examples import BLOCK, pages_of, run_blocks
 
 PAGES = [*pages_of(ROOT), ROOT / "CHANGELOG.md"]
+LINKING = [*PAGES, *ROOT.glob("notebooks/*.ipynb")]
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
@@ -28,13 +29,15 @@ def test_links_to_headings_lead_to_one():
         headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
         return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
 
-    links = [(page, *link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text())]
+    links = [
+        (page, *link) for page in LINKING for link in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text())
+    ]
     assert links
     assert [link for link in links if link[2] not in anchors(link[0].parent / (link[1] or link[0].name))] == []
 
 
 def test_links_lead_somewhere():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
+    links = [(page, link) for page in LINKING for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
     links += [
         (ROOT / "code", link)
         for file in ROOT.glob("eidola_lite/**/*.py")

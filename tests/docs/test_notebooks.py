@@ -167,7 +167,12 @@ def test_check_gives_its_verdict(answer, expected, unit, verdict, capsys):
 def test_one_command_copies_the_course_and_keeps_a_students_work(cli, tmp_path):
     (tmp_path / NOTEBOOKS[0].name).write_text("mine")
     outcome = cli("notebooks", tmp_path)
-    assert sorted(each.name for each in tmp_path.iterdir()) == [*(each.name for each in NOTEBOOKS), "exercises.py"]
-    assert (tmp_path / NOTEBOOKS[1].name).read_bytes() == NOTEBOOKS[1].read_bytes()
+    names = [*(each.name for each in NOTEBOOKS), "docs", "exercises.py", "traces"]
+    assert sorted(each.name for each in tmp_path.iterdir()) == names
+    assert (tmp_path / "traces/synthetic_ddp/rank3.json").exists()
     assert (tmp_path / NOTEBOOKS[0].name).read_text() == "mine"
     assert NOTEBOOKS[0].name in outcome.out
+
+    pages = [*tmp_path.glob("*.ipynb"), tmp_path / "docs/course.md"]
+    links = [page.parent / link for page in pages for link in re.findall(r"\]\(([^)#]+)", page.read_text())]
+    assert len(links) > 20 and [link for link in links if not link.exists()] == []
