@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
-from eidola_lite.collectives.expansion import Expander
+from eidola_lite.collectives.expansion import Expander, expand_collectives
 from eidola_lite.collectives.matching import Matching, OpenMatching, match_collectives
 from eidola_lite.collectives.plan import Planner
 from eidola_lite.engine.clock import Clock
@@ -32,11 +32,16 @@ from eidola_lite.engine.scale.groups import BY_POSITION
 from eidola_lite.engine.scale.symmetry import fold
 from eidola_lite.engine.tolerance import Leeway
 from eidola_lite.errors import DeadlockError, InputError
+from eidola_lite.profiles import Workload
 from eidola_lite.profiles.data import ProfileData
 from eidola_lite.profiles.limits import check_size
+from eidola_lite.profiles.phases.program import HostSide
 from eidola_lite.profiles.streams import Streams
 from eidola_lite.sync.policy import Policy, treats_gpus_alike
+from eidola_lite.topology import Topology
+from eidola_lite.topology.link_changes import in_order
 from eidola_lite.topology.network import Network
+from eidola_lite.units import PS
 
 WORTH_FOLDING = 4_000
 """Fewer phases and writes than this are played sooner than their classes are found."""
@@ -153,7 +158,21 @@ class Player:
             links = ReservableLinks(links)
         if network.link_changes or is_steerable:
             links = ChangingLinks(env, network, links, log)
-        return Rig(env, network, self._pairs, links, log, leeway, self.policy, self.seed)
+        host = HostSide(Topology(network), partial(self._time_of, env))
+        return Rig(env, network, self._pairs, links, log, leeway, self.policy, self.seed, host)
+
+    def _time_of(self, env: Clock, work: Workload) -> float:
+        """Play a program's piece of work in a run of its own, on links that stay as they are at this moment."""
+        network, planner = self.network, self.planner
+        if changes := network.link_changes:
+            so_far = in_order(each._replace(time=0) for each in changes if each.time <= env.now)
+            network = network.with_settings(network.seed, link_changes=so_far)
+        profile = work.build(Topology(network), self.seed).data
+        expanded = None
+        if self.expanded and (expanded := match_collectives(profile, network, planner)).all:
+            profile = expand_collectives(profile, expanded, network)
+        player = Player(profile, network, planner, self.policy, self.seed, self.tolerance, expanded)
+        return player.play(may_fold=True).makespan / PS
 
 
 def _check_phases(count: int) -> None:

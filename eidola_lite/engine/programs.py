@@ -57,7 +57,7 @@ class Feeds:
         key = f"{self.rig.seed}/program/{actor.gpu.number}/{actor.stream}/{actor.workgroup}"
         self._programs[key] += 1
         workgroup = actor.workgroup if actor.kernel else None
-        return Me(actor.gpu.number, workgroup, self.run.env, f"{key}/{self._programs[key]}")
+        return Me(actor.gpu.number, workgroup, self.run.env, f"{key}/{self._programs[key]}", self.rig.host)
 
     def other_callers(self, actor: Actor) -> set[str]:
         """Name the other streams of an actor's GPU whose collectives would be matched as they are called."""

@@ -95,7 +95,7 @@ class Recording:
         phases = self.table("phases")
         copies = np.bincount(self.played_as)[places_of(phases["gpu"], self.run.network)]
         uses = GpuTime(self, self.run.network).by_phase
-        return self._metrics(RunView(self.makespan / PS, phases | uses, copies))
+        return self._metrics(RunView(self.makespan / PS, phases | uses, copies, self.run.host.state))
 
     @cached_property
     def _first_rows(self) -> dict[Actor, int]:
@@ -195,6 +195,9 @@ class Recording:
             "left": left,
             "landed": landed,
         }
+
+    def _requests(self) -> dict[str, Any]:
+        return self.run.host.requests or _by_column("requests", [])
 
     def _ports(self) -> dict[str, Any]:
         return _by_column("ports", self.run.link_log.ports)

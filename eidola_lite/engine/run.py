@@ -33,6 +33,7 @@ from eidola_lite.engine.tolerance import Leeway
 from eidola_lite.errors import DeadlockError
 from eidola_lite.profiles import Collective, Phase
 from eidola_lite.profiles.phases.base import flag_raised_by, peers_of
+from eidola_lite.profiles.phases.program import HostSide
 from eidola_lite.profiles.phases.wait import flags_awaited_by
 from eidola_lite.profiles.streams import Stream, Streams, distinct_phases
 from eidola_lite.results.record import Alike
@@ -56,6 +57,7 @@ class Rig:
     leeway: Leeway
     policy: Policy
     seed: int
+    host: HostSide
     calls: OpenMatching | None = None
     """Only a run that has this can take work that was not known before it: programs, and what a user launches."""
     expander: Expander | None = None
@@ -69,6 +71,7 @@ class Run:
         """`work` has each GPU's streams, and `matching` says which of their calls are one collective."""
         self.env, self.network, self.pairs, self.leeway = rig.env, rig.network, rig.pairs, rig.leeway
         self._work, self.matching, network = work, matching, rig.network
+        self.host = rig.host
         self.links, self.link_log, self.launches = rig.links, rig.link_log, Counter[int]()
         receivers = (network.gpus[place] for place in np.unique(self.played_as[rig.pairs.dst]).tolist())
         self.gpus = {

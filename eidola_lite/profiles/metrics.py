@@ -11,6 +11,10 @@ from numpy.typing import NDArray
 
 from eidola_lite.units import PS
 
+TOKEN_CAUSES = ("weights", "cache", "exchange", "all_reduce", "host", "other_prefills")
+"""The causes among which a served request's time for a token is split."""
+FIRST_TOKEN_CAUSES = (*TOKEN_CAUSES, "queueing", "moving_cache")
+
 
 @dataclass(frozen=True)
 class RunView:
@@ -24,6 +28,8 @@ class RunView:
     """
     copies: NDArray[Any]
     """For each row, the number of GPUs that it stands for."""
+    state: Mapping[Any, Any]
+    """What its programs have left on the hosts."""
 
     def mean_s(self, column: str, name: str, gpus: int) -> float:
         """The seconds in a column of all the phases of this name, for each of so many GPUs."""
@@ -56,4 +62,4 @@ class OfFirstIteration:
         in_stream = np.arange(len(table["gpu"])) - np.repeat(first_rows, counts)
         own = np.where(table["workgroup"] < 0, in_stream, table["kernel"]) < np.repeat(lengths, counts)
         phases = {name: column[own] for name, column in table.items()}
-        return self.metrics(RunView(int(phases["end"].max()) / PS, phases, outcome.copies[own]))
+        return self.metrics(RunView(int(phases["end"].max()) / PS, phases, outcome.copies[own], outcome.state))

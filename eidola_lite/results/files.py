@@ -170,7 +170,7 @@ def _read(archive: zipfile.ZipFile) -> FinishedRun:
     arrays.setdefault("phases.peer_late", arrays["phases.held_up"])
     for name, nothing in _NOT_IN_EARLY_FILES.items():
         arrays.setdefault(name, np.full(len(arrays[f"{name.partition('.')[0]}.stream"]), nothing))
-    for table in ("ports", "detours"):  # earlier releases had neither
+    for table in ("ports", "detours", "requests"):  # earlier releases had none of these
         arrays = {f"{table}.{name}": np.zeros(0, kind) for name, kind in SCHEMA[table].items()} | arrays
     tables = {table: {name: arrays[f"{table}.{name}"] for name in columns} for table, columns in SCHEMA.items()}
     profile, topology = (parse_document(archive.read(f"{name}.json").decode()) for name in ("profile", "topology"))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from eidola_lite.collectives.timetable import Timetable
+from eidola_lite.profiles.metrics import FIRST_TOKEN_CAUSES, TOKEN_CAUSES
 from eidola_lite.results.columns import Columns
 from eidola_lite.units import Floats, Ints
 
@@ -49,6 +50,13 @@ SCHEMA: dict[str, dict[str, type]] = {
     "ports": {"link": int, "start": int, "end": int, "bytes": float, "deepest": float, "left": float, "no_credit": int},
     # What cut links changed: data, and data with headers, to add to a link's or, if negative, to take away from it.
     "detours": {"link": int, "start": int, "end": int, "bytes": float, "wire": float},
+    # What `llm_serving` served, in seconds. Its `first_token_s` and `token_s` are each split among their causes.
+    "requests": {
+        **{"prompt": int, "output": int, "gpu": int, "measured": bool},
+        **dict.fromkeys(["arrival_s", "start_s", "end_s", "first_token_s", "token_s"], float),
+        **{f"first_token_{cause}_s": float for cause in FIRST_TOKEN_CAUSES},
+        **{f"token_{cause}_s": float for cause in TOKEN_CAUSES},
+    },
 }
 
 

@@ -92,7 +92,11 @@ class Prelude:
     def _summed_up(self, run: Run, played: ProfileData, is_open: bool, is_steered: bool) -> FinishedRun:
         player, tolerance = self.player, self.player.tolerance
         used = run.leeway.tolerance if tolerance or run.leeway.was_used else 0.0
-        warnings = [*played.warnings, *_notes(run, player.planner, used if tolerance is None else 0)]
+        warnings = [
+            *played.warnings,
+            *run.host.warnings,
+            *_notes(run, player.planner, used if tolerance is None else 0),
+        ]
         if basis := basis_note(player.network):
             warnings.append(Note(basis, "unmeasured"))
         warnings += [Note(each, "idle_key") for each in idle_keys(player.network)]

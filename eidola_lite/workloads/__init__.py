@@ -21,6 +21,7 @@ from eidola_lite.workloads.programs.first_come import first_come
 from eidola_lite.workloads.programs.lock import lock
 from eidola_lite.workloads.programs.ring_buffer import ring_buffer
 from eidola_lite.workloads.programs.work_queue import work_queue
+from eidola_lite.workloads.serving.workload import llm_serving
 from eidola_lite.workloads.transformer.inference import llm_inference
 from eidola_lite.workloads.transformer.kernel_chain import inference
 from eidola_lite.workloads.transformer.training import transformer_step
@@ -40,6 +41,7 @@ __all__ = [
     "gemv_allreduce",
     "inference",
     "llm_inference",
+    "llm_serving",
     "lock",
     "moe_exchange",
     "ping_pong",

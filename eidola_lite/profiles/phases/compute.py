@@ -84,9 +84,18 @@ class Compute(Phase):
             >>> Compute("10us").scaled(2).duration
             2e-05
         """
+        if "_is_timed" in self.__dict__:
+            return self
         if self.duration is not None:
             return changed(self, duration=self.duration * factor)
         return changed(self, flops=self.flops * factor, bytes=self.bytes * factor)
+
+
+def timed_on_the_machine(duration: float, name: str) -> Compute:
+    """A phase whose duration a program has found on the run's own machine, and which nothing may scale again."""
+    phase = Compute(duration)
+    phase.__dict__.update(name=name, _is_timed=True)
+    return phase
 
 
 def ending_collective(phase: Compute, number: int) -> Compute:

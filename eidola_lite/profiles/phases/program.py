@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from inspect import isgenerator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from simpy import Environment
@@ -14,7 +14,25 @@ from simpy import Environment
 from eidola_lite.errors import InputError, quoted
 from eidola_lite.profiles.context import keyed_random
 from eidola_lite.profiles.phases.base import Phase, changed
+from eidola_lite.topology import Topology
 from eidola_lite.units import PS
+
+if TYPE_CHECKING:
+    from eidola_lite.profiles.profile import Workload
+
+
+@dataclass
+class HostSide:
+    """What the programs of one run share off the GPUs, as the hosts of a serving system share its queue."""
+
+    topology: Topology
+    time_of: Callable[[Workload], float]
+    """Plays some work by itself, on the run's machine as it is now and with its policy, and gives the seconds."""
+    state: dict[Any, Any] = field(default_factory=dict)
+    """It is empty at the start of every run, and the workload's metrics may read it at the end."""
+    warnings: list[str] = field(default_factory=list)
+    requests: dict[str, Any] = field(default_factory=dict)
+    """The columns of the result's table of requests, if the programs served any."""
 
 
 class Me:
@@ -23,10 +41,11 @@ class Me:
     Attributes:
         gpu: The number of the GPU that it runs on.
         workgroup: Its number in its kernel, or None if it is a stream.
+        host: What it shares with the run's other programs. It is no part of the public interface.
     """
 
-    def __init__(self, gpu: int, workgroup: int | None, env: Environment, key: str) -> None:
-        self.gpu, self.workgroup, self._env, self._key = gpu, workgroup, env, key
+    def __init__(self, gpu: int, workgroup: int | None, env: Environment, key: str, host: HostSide) -> None:
+        self.gpu, self.workgroup, self.host, self._env, self._key = gpu, workgroup, host, env, key
 
     @property
     def now_s(self) -> float:

@@ -1,21 +1,19 @@
-"""A serving job: its keys, what one GPU does in a pass through the model, and its memory."""
+"""The job of `llm_inference`: its keys, the operations of each pass through the model, and its memory."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from eidola_lite.catalog import Accelerator
 from eidola_lite.catalog.rates import step_figures
 from eidola_lite.errors import InputError, counted
-from eidola_lite.workloads.base import Keys, item_bytes
+from eidola_lite.workloads.base import Keys
 from eidola_lite.workloads.kernels.routing import expert_loads
-from eidola_lite.workloads.transformer import blocks
-from eidola_lite.workloads.transformer.blocks import LayerShard, Shard, Sublayer, activation_dtype, elementwise
+from eidola_lite.workloads.transformer.blocks import Shard, activation_dtype
 from eidola_lite.workloads.transformer.keys import (
-    check_dtype,
     check_tensor,
     checked,
     experts_layout,
@@ -25,9 +23,8 @@ from eidola_lite.workloads.transformer.keys import (
     tensor_widths,
     widest_tensor,
 )
-from eidola_lite.workloads.transformer.memory import Memory, reserved_bytes
+from eidola_lite.workloads.transformer.memory import Memory
 from eidola_lite.workloads.transformer.mesh import Mesh
-from eidola_lite.workloads.transformer.metrics import SAMPLING
 from eidola_lite.workloads.transformer.models import Layer, Model
 from eidola_lite.workloads.transformer.operations import (
     CollectiveOp,
@@ -39,17 +36,16 @@ from eidola_lite.workloads.transformer.operations import (
     launched,
     merged,
 )
+from eidola_lite.workloads.transformer.served_shard import ServedShard, check_types
 from eidola_lite.workloads.transformer.weights import PRECISIONS, Precision, Precisions, number_bytes
 
 _MOST_PLAYED_TOKENS = 2
-_ROUTING_KERNELS = 4
-"""To choose experts, sort tokens by them, and weigh their outputs. Assumed."""
 _PREFILL_CHUNK = 8192
 """Engines take long prompts in parts of about this many tokens, which bounds their activations. Assumed."""
 
 
 @dataclass(frozen=True)
-class Request:
+class InferenceKeys:
     """The keys of `llm_inference`, checked."""
 
     model: Model
@@ -74,16 +70,16 @@ class Request:
         return [self.prompt + 0.5 + later * (number + 0.5) / played for number in range(played)]
 
 
-def request_of(keys: Keys) -> Request:
+def request_of(keys: Keys) -> InferenceKeys:
     model = model_of(keys)
     dtypes = dict.fromkeys(["dtype", "expert_dtype", "kv_dtype"], tuple(PRECISIONS))
     given = checked(keys, ("tensor", "batch", "prompt", "output"), all_reduce=("flags", "library"), **dtypes)
     check_tensor(model, given.get("tensor", 1))
-    model = _as_served(model, *map(given.get, dtypes))
-    return Request(model, *experts_layout(keys, model), is_at_peak(keys), **given)
+    model = as_served(model, *map(given.get, dtypes))
+    return InferenceKeys(model, *experts_layout(keys, model), is_at_peak(keys), **given)
 
 
-def _as_served(model: Model, dtype: str | None, expert_dtype: str | None, kv_dtype: str | None) -> Model:
+def as_served(model: Model, dtype: str | None, expert_dtype: str | None, kv_dtype: str | None) -> Model:
     """Return the model with the types that the keys give. The others stay as its checkpoint has them."""
     if model.unread_quantization and not dtype:
         raise InputError(f"{model.unread_quantization}. Say what its weights are with dtype=")
@@ -100,7 +96,7 @@ def _as_served(model: Model, dtype: str | None, expert_dtype: str | None, kv_dty
     return replace(model, layers=tuple(map(served.__getitem__, model.layers)), head_precision=head, kv_dtype=kv_dtype)
 
 
-def _mesh(request: Request, gpus: Sequence[int]) -> Mesh:
+def _mesh(request: InferenceKeys, gpus: Sequence[int]) -> Mesh:
     """With room for them, `expert` tensor groups each take some sequences. Otherwise one holds all the experts."""
     expert = request.expert
     tensor = request.tensor or widest_tensor(request.model, len(gpus) // expert)
@@ -122,18 +118,16 @@ def _mesh(request: Request, gpus: Sequence[int]) -> Mesh:
 
 
 class Serving:
-    """A request that has been fitted to some GPUs. It gives the operations of each pass, and the memory."""
+    """A batch that has been fitted to some GPUs. It gives the operations of each pass, and the memory."""
 
-    def __init__(self, request: Request, gpus: Sequence[int], card: Accelerator) -> None:
-        for dtype in (request.dtype, request.expert_dtype):
-            check_dtype(card, dtype if dtype != "fp4" else None)  # any card can widen 4 bits as it reads them
+    def __init__(self, request: InferenceKeys, gpus: Sequence[int], card: Accelerator) -> None:
         self.request, self.card, self.model = request, card, request.model
+        check_types(card, request.dtype, request.expert_dtype)
         self.mesh = _mesh(request, gpus)
         self.sequences = request.batch // self.mesh.data
         """Those of one tensor group."""
         self._shard = Shard(self.model, self.mesh.tensor, request.expert, len(self.mesh.gpus) // request.expert)
-        self._item = item_bytes(activation_dtype(request.dtype))
-        self._cache_item = number_bytes(self.model.kv_dtype)
+        self._served = ServedShard(self._shard, card, request.dtype)
         self.loads = expert_loads(self.model.experts, request.expert, request.expert_skew)
 
     def load_at(self, rank: int) -> float:
@@ -148,129 +142,62 @@ class Serving:
         """The whole prompt of every sequence, launched from the host."""
         request, figures = self.request, step_figures(self.card)
         tokens = self.sequences * request.prompt
-
-        def mixing(layer: LayerShard) -> ComputeOp:
-            return layer.mixing(tokens, request.prompt, request.dtype)
-
+        mixing = partial(self._served.prefill_mixing, pieces=[(0, request.prompt)] * self.sequences)
         return self._pass(tokens, mixing, load, figures["graph_gap_us"], figures["engine_host_us"])
 
     def _decode(self, load: float, length: float) -> list[tuple[int, list[Operation]]]:
         """One more token of every sequence, in a graph, with `length` tokens in each one's cache."""
-
-        def mixing(layer: LayerShard) -> ComputeOp:
-            assert layer.own_heads
-            flops, moved = (self.sequences * each for each in layer.own_heads.decode(length, self._cache_item))
-            return ComputeOp(layer.own_heads.name, "attention", flops, moved, activation_dtype(self.request.dtype))
-
+        mixing = partial(self._served.decode_mixing, sequences=self.sequences, length=length)
         return self._pass(self.sequences, mixing, load, step_figures(self.card)["graph_gap_us"], host_us=0)
 
     def _pass(
-        self, tokens: int, mixing: Callable[[LayerShard], ComputeOp], load: float, gap_us: float, host_us: float
+        self, tokens: int, mixing: Callable[[Layer], ComputeOp], load: float, gap_us: float, host_us: float
     ) -> list[tuple[int, list[Operation]]]:
-        model = self.model
-        parts = [(count, self._layer(layer, tokens, mixing, load)) for layer, count in model.kinds.items()]
+        parts = [(count, self._layer(layer, tokens, mixing, load)) for layer, count in self.model.kinds.items()]
         parts.append((1, self._head()))
         if self.request.at_peak:
             timed = [(count, merged(at_peak(part), self.card)) for count, part in parts]
         else:
             timed = [(count, launched(part, self.card, gap_us, 0, host_us)) for count, part in parts]
             timed.append((1, [Gaps(step_figures(self.card)["token_gap_us"] * 1e-6)]))
-        return [*timed, (1, [ComputeOp(SAMPLING, None, 0, self.sequences * max(model.vocabulary, 1) * self._item)])]
+        return [*timed, (1, [self._served.sampling(self.sequences)])]
 
-    def _layer(
-        self, layer: Layer, tokens: int, mixing: Callable[[LayerShard], ComputeOp], load: float
-    ) -> list[Operation]:
-        own, stored, size = self._shard.of(layer), layer.precisions, tokens * self.model.hidden * self._item
+    def _layer(self, layer: Layer, tokens: int, mixing: Callable[[Layer], ComputeOp], load: float) -> list[Operation]:
+        served, size = self._served, self._served.hidden_bytes(tokens)
         summed = [CollectiveOp("tensor", "tensor", "all_reduce", size)] if self.mesh.tensor > 1 else []
-        norm = elementwise(4 * size)  # engines fuse it with the residual's sum: two reads and two writes
-        operations: list[Operation] = []
-        if own.mixer:
-            projections = self._block(own.mixer, tokens, stored.mixer_input, last=stored.mixer_output)
-            operations += [norm, *projections, mixing(own), *summed]
-        feeding: list[Operation] = [*self._block(own.mlp, tokens, stored.dense)] if own.mlp else []
-        if own.one_expert:
-            feeding += self._experts(own, own.one_expert, stored.experts, tokens, load)
-        return [*operations, norm, *feeding, *summed] if feeding else operations
-
-    def _arithmetic(self, precision: Precision) -> str | None:
-        """Return the type of a GEMM. A card that lacks the checkpoint's type widens the weights as it reads them."""
-        has_it = precision.dtype and getattr(self.card, f"{precision.dtype}_flops")
-        return precision.dtype if has_it else activation_dtype(self.request.dtype)
-
-    def _block(
-        self, block: Sublayer, rows: float, precision: Precision, copies: float = 1, last: Precision | None = None
-    ) -> list[ComputeOp]:
-        precisions = [*[precision] * len(block.first), last or precision]
-        gemms = [
-            blocks.gemm(block.name, matrix, rows, self._arithmetic(each), copies, each.bytes)
-            for matrix, each in zip(block.matrices, precisions)
-        ]
-        narrow = sum(each.dtype != activation_dtype(each.dtype) for each in gemms)
-        casts = [elementwise(0, kernels=narrow)] if narrow else []
-        return [*gemms, elementwise(rows * block.inner_width * self._item), *casts]
-
-    def _experts(
-        self, layer: LayerShard, one_expert: Sublayer, precision: Precision, tokens: int, load: float
-    ) -> list[Operation]:
-        model, mesh, shard = self.model, self.mesh, self._shard
-        rows = tokens * mesh.data * model.experts_per_token * load / shard.expert
-        # Only the weights of experts that get a token are read. Each token chooses at random.
-        passed_over = max(1 - load * model.experts_per_token / (shard.expert * shard.experts), 0) ** (
-            tokens * mesh.data
+        operations: list[Operation] = (
+            [*served.projections(layer, tokens), mixing(layer), *summed] if layer.mixer else []
         )
-        work: list[Operation] = [
-            *(blocks.gemm("router", each, tokens, activation_dtype(self.request.dtype)) for each in layer.router),
-            elementwise(4 * rows * layer.expert_hidden * self._item, _ROUTING_KERNELS),
-        ]
-        experts = self._block(one_expert, rows, precision, shard.experts * (1 - passed_over))
+        feeding: list[Operation] = [*served.feeding(layer, tokens)]
+        if layer.experts:
+            feeding += self._experts(layer, tokens, load)
+        return [*operations, *feeding, *summed] if feeding else operations
+
+    def _experts(self, layer: Layer, tokens: int, load: float) -> list[Operation]:
+        mesh, served = self.mesh, self._served
+        experts = served.experts(layer, tokens * mesh.data, load)
         if mesh.expert == 1:
-            return [*work, *experts]
+            return [*experts]
         # Tokens go out in the GEMMs' type and come back in 16 bits. Each GPU of a tensor group sends its own part.
-        back_bytes = tokens * layer.expert_hidden * self._item * model.experts_per_token / mesh.tensor
-        narrowing = number_bytes(self._arithmetic(precision)) / self._item
+        back_bytes = tokens * self._shard.of(layer).expert_hidden * served.item * self.model.experts_per_token
+        back_bytes /= mesh.tensor
+        narrowing = number_bytes(served.arithmetic(layer.precisions.experts)) / served.item
         mean = back_bytes / mesh.expert
         there, back = all_to_alls("expert", [mean * each * narrowing for each in self.loads], mean * load)
         if mesh.tensor == 1:
-            return [*work, there, *experts, back]
+            return [there, *experts, back]
         got = back_bytes * mesh.tensor * load
         shared = CollectiveOp("tensor", "tensor", "all_gather", got * narrowing)
-        return [*work, there, shared, *experts, CollectiveOp("tensor", "tensor", "reduce_scatter", got), back]
+        return [there, shared, *experts, CollectiveOp("tensor", "tensor", "reduce_scatter", got), back]
 
     def _head(self) -> list[Operation]:
-        """Only each sequence's last token needs logits."""
-        if not self.model.vocabulary:
-            return []
-        stored = self.model.head_precision
-        product = blocks.gemm("head", self._shard.head, self.sequences, self._arithmetic(stored), 1, stored.bytes)
-        logits = CollectiveOp("tensor", "tensor", "all_gather", self.sequences * self.model.vocabulary * self._item)
-        return [product, logits] if self.mesh.tensor > 1 else [product]
+        operations: list[Operation] = [*self._served.head(self.sequences)]
+        if operations and self.mesh.tensor > 1:
+            operations.append(CollectiveOp("tensor", "tensor", "all_gather", self._served.logit_bytes(self.sequences)))
+        return operations
 
     @cached_property
     def memory(self) -> Memory:
-        request, model, shard = self.request, self.model, self._shard
-        weights = shard.embedding_parameters * self._item
-        weights += 0 if model.tied else shard.head.parameters * model.head_precision.bytes
-        cache = widest = 0.0
-        for layer, count in model.kinds.items():
-            own = shard.of(layer)
-            weights += count * self._weight_bytes(own, layer.precisions)
-            if own.own_heads:
-                cache += count * own.own_heads.cache_bytes(request.prompt + request.output, self._cache_item)
-            uses = (own.mixer, 1), (own.mlp, 1), (own.one_expert, model.experts_per_token)
-            widest = max(widest, *(times * block.inner_width for block, times in uses if block))
+        request = self.request
         at_once = min(self.sequences * request.prompt, _PREFILL_CHUNK)
-        return {
-            "weights_bytes": weights,
-            "kv_cache_bytes": self.sequences * cache,
-            "activations_bytes": at_once * (2 * model.hidden + widest) * self._item,
-            "reserved_bytes": reserved_bytes(self.card),
-        }
-
-    def _weight_bytes(self, layer: LayerShard, stored: Precisions) -> float:
-        """Return the bytes of a layer's weights. Routers and convolutions are never quantized."""
-        parts = [(layer.expert_parameters, stored.experts), (layer.mlp.parameters if layer.mlp else 0, stored.dense)]
-        if layer.mixer:
-            parts += [(each.parameters, stored.mixer_input) for each in layer.mixer.first]
-            parts.append((layer.mixer.last.parameters, stored.mixer_output))
-        others = layer.parameters - sum(count for count, _ in parts)
-        return sum(count * precision.bytes for count, precision in parts) + others * self._item
+        return self._served.memory(self.sequences * self._served.cache_bytes(request.prompt + request.output), at_once)
