@@ -16,6 +16,11 @@ _NUMBERINGS = {"gpu", "first_gpu", "last_gpu", "waited_for", "workgroup", "kerne
 """Columns that name something by its number, with -1 for nothing."""
 _HEADINGS = {
     "tokens_per_s_per_gpu": "tokens/s per GPU",
+    "tokens_per_s_per_user": "tokens/s per user",
+    "requests_per_s": "requests a second",
+    "keeps_up": "keeps up with arrivals",
+    "first_token_p99_s": "first token, 99th percentile",
+    "token_p99_s": "later token, 99th percentile",
     "first_token_s": "time to first token",
     "token_s": "time per later token",
     **{f"{part}_bytes": f"memory for {part}" for part in ("weights", "gradients", "optimizer", "activations")},

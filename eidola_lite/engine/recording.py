@@ -95,7 +95,7 @@ class Recording:
         phases = self.table("phases")
         copies = np.bincount(self.played_as)[places_of(phases["gpu"], self.run.network)]
         uses = GpuTime(self, self.run.network).by_phase
-        return self._metrics(RunView(self.makespan / PS, phases | uses, copies, self.run.host.state))
+        return self._metrics(RunView(self.makespan / PS, phases | uses, copies, self.run.host.metrics))
 
     @cached_property
     def _first_rows(self) -> dict[Actor, int]:

@@ -28,8 +28,8 @@ class RunView:
     """
     copies: NDArray[Any]
     """For each row, the number of GPUs that it stands for."""
-    state: Mapping[Any, Any]
-    """What its programs have left on the hosts."""
+    reported: Mapping[str, float | bool]
+    """The metrics that its programs worked out as they ran, if any."""
 
     def mean_s(self, column: str, name: str, gpus: int) -> float:
         """The seconds in a column of all the phases of this name, for each of so many GPUs."""
@@ -42,6 +42,14 @@ Metrics = Callable[[RunView], dict[str, float | bool]]
 
 So it must be a dataclass of plain data, which `results.stored_metrics` lists.
 """
+
+
+@dataclass(frozen=True)
+class AsReported:
+    """The metrics of programs that work them out themselves."""
+
+    def __call__(self, outcome: RunView) -> dict[str, float | bool]:
+        return dict(outcome.reported)
 
 
 @dataclass(frozen=True)
@@ -62,4 +70,4 @@ class OfFirstIteration:
         in_stream = np.arange(len(table["gpu"])) - np.repeat(first_rows, counts)
         own = np.where(table["workgroup"] < 0, in_stream, table["kernel"]) < np.repeat(lengths, counts)
         phases = {name: column[own] for name, column in table.items()}
-        return self.metrics(RunView(int(phases["end"].max()) / PS, phases, outcome.copies[own], outcome.state))
+        return self.metrics(RunView(int(phases["end"].max()) / PS, phases, outcome.copies[own], outcome.reported))

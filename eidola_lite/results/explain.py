@@ -13,6 +13,7 @@ from eidola_lite.results.columns import rows_of
 from eidola_lite.results.finished import FinishedRun
 from eidola_lite.results.gpu_time import USES
 from eidola_lite.results.link_events import about_changes, about_queues
+from eidola_lite.results.requests import about_requests, has_requests
 from eidola_lite.units import PS, picoseconds, show_size, show_time
 
 MEANINGS = {
@@ -34,6 +35,8 @@ _TIE = 0.95
 def explain(run: FinishedRun) -> str:
     if not run.makespan_s:
         return "The run took no time: none of its phases has a duration."
+    if has_requests(run):  # the phases are whole iterations, so the critical path would only say that they compute
+        return " ".join(filter(None, [about_requests(run), about_changes(run)]))
     sentences = (
         _whole_answer,
         _against_roofline,

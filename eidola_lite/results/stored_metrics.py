@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any
 
 from eidola_lite.profiles.jobs import Job, SideBySide
-from eidola_lite.profiles.metrics import OfFirstIteration
+from eidola_lite.profiles.metrics import AsReported, OfFirstIteration
 from eidola_lite.workloads.kernels.ping_pong import RoundTrip
 from eidola_lite.workloads.transformer.metrics import ServingMetrics, StepMetrics
 
@@ -14,6 +14,7 @@ _CLASSES: dict[str, type] = {
     "jobs": SideBySide,
     "job": Job,
     "first iteration": OfFirstIteration,
+    "as reported": AsReported,
     "round trip": RoundTrip,
     "training step": StepMetrics,
     "inference": ServingMetrics,

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
     from eidola_lite.plots.runs import ResultPlots
 
-TABLES = ("gpus", "phases", "workgroups", "writes", "links", "collectives", "critical_path", "gpu_time")
+TABLES = ("gpus", "phases", "workgroups", "writes", "links", "collectives", "critical_path", "gpu_time", "requests")
 CSV_FILES = [f"{name}.csv" for name in TABLES]
 
 
@@ -250,6 +250,11 @@ class Result:
         """A row for each stretch of the chain of causes that ends at the makespan."""
         return frame(tables.critical_path(self.run.record))
 
+    @cached_property
+    def requests(self) -> DataFrame:
+        """A row for each request that `llm_serving` served, with its times and their causes."""
+        return frame(self.run.record.table("requests"))
+
     def explain(self) -> str:
         """Say why the run took its time.
 
@@ -334,6 +339,8 @@ class Result:
                 table = getattr(self, name)
             except InputError as error:
                 warn(f"{file} is left out: {error}", stacklevel=2)
+                continue
+            if name == "requests" and table.empty:
                 continue
             write_sheet(as_path(folder) / file, list(table.columns), table.itertuples(index=False))
 

@@ -29,7 +29,8 @@ class HostSide:
     time_of: Callable[[Workload], float]
     """Plays some work by itself, on the run's machine as it is now and with its policy, and gives the seconds."""
     state: dict[Any, Any] = field(default_factory=dict)
-    """It is empty at the start of every run, and the workload's metrics may read it at the end."""
+    """It is empty at the start of every run."""
+    metrics: dict[str, float | bool] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     requests: dict[str, Any] = field(default_factory=dict)
     """The columns of the result's table of requests, if the programs served any."""

@@ -16,26 +16,25 @@ from operator import attrgetter
 
 from eidola_lite.catalog.rates import borrowed_note, step_figures
 from eidola_lite.profiles import Idle
-from eidola_lite.profiles.metrics import RunView
 from eidola_lite.profiles.phases.program import Me, Phases
 from eidola_lite.units import PS
 from eidola_lite.workloads.serving.collectives import WorkerCollectives
 from eidola_lite.workloads.serving.figures import Served
 from eidola_lite.workloads.serving.iterations import BatchShape, IterationTimer
 from eidola_lite.workloads.serving.pools import WorkerPool
-from eidola_lite.workloads.serving.requests import RequestList
+from eidola_lite.workloads.serving.requests import LEAST_ARRIVALS, RequestList
 from eidola_lite.workloads.serving.workers import PrefillWorker, Request, ServingWorker, TensorGroup
 from eidola_lite.workloads.transformer.mesh import Mesh
 
-_LEAST_ARRIVALS, _TURNOVERS = 4000, 6
-"""By default Poisson arrivals go on until there were 4,000, and 6 times as many as were ever served at once."""
+_TURNOVERS = 6
+"""By default Poisson arrivals go on until there were so many times as many as were ever served at once."""
 _PROBE_TOKENS = 256
 """Workers share their times if their collectives take equally long with so many tokens."""
 
 
 @dataclass(frozen=True, eq=False)
 class Deployment:
-    """All that is known before a run. Its methods are the programs of the streams, and the workload's metrics."""
+    """All that is known before a run. Its methods are the programs of the streams."""
 
     requests: RequestList
     meshes: dict[WorkerPool, list[Mesh]]
@@ -57,10 +56,6 @@ class Deployment:
 
     def arrive(self, me: Me) -> Phases:
         yield from self._front_end(me, "arrive").arrivals(me)
-
-    def metrics(self, outcome: RunView) -> dict[str, float | bool]:
-        front_ends, _ = outcome.state[self]
-        return front_ends[0].figures | self.memory
 
     def _front_end(self, me: Me, program: str) -> FrontEnd:
         """Return that of this run. If the workload is repeated, each time has its own."""
@@ -97,7 +92,6 @@ class FrontEnd:
         self._timer = cache(self._new_timer)
         self._alike: dict[tuple[object, ...], IterationTimer] = {}
         self._shortest_answer_s = cache(self._least_answer_s)
-        self.figures: dict[str, float | bool] = {}
         for _ in range(min(plan.requests.users or 0, self._total)):
             self._ask()
         self._route()
@@ -127,7 +121,7 @@ class FrontEnd:
         self._next_arrival_s = math.inf
 
     def _enough(self) -> int:
-        return max(_LEAST_ARRIVALS, _TURNOVERS * self._most_at_once)
+        return max(LEAST_ARRIVALS, _TURNOVERS * self._most_at_once)
 
     def _ask(self) -> None:
         now_s = self.now_s
@@ -241,9 +235,10 @@ class FrontEnd:
 
     def _sum_up(self) -> None:
         served = Served(self._requests, self.plan.requests, self._most_at_once, self._reading_s)
-        self.figures = served.figures(len(self.worker_of))
-        self._host.warnings += served.warnings()
-        self._host.requests = self._host.requests or served.table
+        host = self._host
+        if not host.requests:  # of several deployments in one run, the first to end reports
+            host.requests, host.metrics = served.table, served.figures(len(self.worker_of)) | self.plan.memory
+            host.warnings += served.warnings()
 
 
 def _in_turn(workers: Sequence[ServingWorker]) -> list[TensorGroup]:

@@ -20,7 +20,8 @@ MOST_REQUESTS = 200_000
 _USUAL_USERS, _USUAL_PROMPT, _USUAL_OUTPUT = 32, 1024, 128
 _LEAST_MEASURED, _MEASURED_IF_CHEAP, _MOST_ROUNDS = 200, 2048, 8
 """A closed loop measures whole rounds of its users: up to 8 that make at most 2,048 requests, but 200 at least."""
-_MOST_USUAL_ARRIVALS = 40_000
+LEAST_ARRIVALS, _MOST_USUAL_ARRIVALS = 4000, 40_000
+"""Between these lies the number of Poisson arrivals that are played by default."""
 
 _TIMES = ("arrival_s", "TIMESTAMP", "arrived_at")
 _PROMPTS = ("prompt", "ContextTokens", "num_prefill_tokens")
@@ -88,7 +89,9 @@ class Clients:
             prompts, outputs = (self._lengths(where, *each) for each in zip(("prompts", "outputs"), self._means))
         if not self.rate:
             return RequestList(prompts, outputs, users=self.users)
-        gaps_s = where.random("arrivals").exponential(1 / self.rate, count)
+        # Each block of arrivals takes exactly its expected time, so that chance does not change the load.
+        blocks = where.random("arrivals").exponential(size=(-(-count // LEAST_ARRIVALS), LEAST_ARRIVALS))
+        gaps_s = (blocks / blocks.mean(axis=1, keepdims=True)).ravel()[:count] / self.rate
         return RequestList(prompts, outputs, gaps_s.cumsum() - gaps_s[0], may_stop_early=not self._count)
 
     def _lengths(self, where: BuildContext, purpose: str, mean: int) -> Ints:

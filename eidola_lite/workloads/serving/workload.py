@@ -13,6 +13,7 @@ from eidola_lite.errors import InputError, counted
 from eidola_lite.files.disk import PathLike
 from eidola_lite.profiles.context import BuildContext
 from eidola_lite.profiles.data import ProfileData
+from eidola_lite.profiles.metrics import AsReported
 from eidola_lite.profiles.phases.program import ProgramFunction
 from eidola_lite.profiles.roles import checked_roles
 from eidola_lite.profiles.streams import MAIN
@@ -139,7 +140,7 @@ class ServingKeys:
                     streams[gpu]["caches"] = plan.send_caches
         if not plan.requests.users:
             streams[min(streams)]["arrivals"] = plan.arrive
-        return ProfileData(checked_roles(streams), metrics=plan.metrics, report=[self._about(plan)], warnings=doubts)
+        return ProfileData(checked_roles(streams), metrics=AsReported(), report=[self._about(plan)], warnings=doubts)
 
     def _about(self, plan: Deployment) -> str:
         users, rate = self.clients.users, self.clients.rate
