@@ -79,4 +79,6 @@ def command(
     for rows in tables.values():
         output.say()
         output.table(columns_of(rows))
-    output.warn(result.warnings)
+    if spread:
+        output.say(f"\n{spread.explain()}")
+    output.warn([*result.warnings, *(spread.warnings if spread else ())])

@@ -59,6 +59,8 @@ def show(outcome: Study, *, json: bool, plot: str | None, report: str | None) ->
     output.bullets(summary.preface)
     if summary.columns:
         output.table(summary.columns)
+        for footnote in summary.footnotes:
+            output.say(footnote)
         output.say()
     for sentence in summary.sentences:
         output.say(sentence)

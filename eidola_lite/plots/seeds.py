@@ -6,47 +6,54 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter, PercentFormatter
 
 from eidola_lite.display import style
+from eidola_lite.display.names import heading, is_time, shown
 from eidola_lite.errors import counted
-from eidola_lite.units import Floats
 
 if TYPE_CHECKING:
-    from pandas import DataFrame
+    from pandas import DataFrame, Series
 
 
-def distribution(runs: DataFrame, samples: DataFrame, by: str, name: str, ax: Axes | None) -> Axes:
-    """How times spread over seeds. `runs` has a row for each seed, and `samples` one for each GPU or workgroup too.
+def distribution(runs: Series, samples: DataFrame, by: str, name: str, ax: Axes | None) -> Axes:
+    """How times spread over seeds. `runs` has a figure for each seed, and `samples` a row for each GPU or workgroup too.
 
     `by` a run, it is the share of the seeds that have finished by each time. Otherwise it is the median and the
     range of each GPU's finish, or of each workgroup's duration.
     """
     ax = style.axes(ax, 8.5, 3.4)
     if by == "run":
-        _cumulative(ax, runs.makespan_s.to_numpy(), name)
+        _cumulative(ax, runs, name)
     elif by == "gpu":
         _ranges(ax, samples, ["gpu"], "finish")
     elif len(samples):
         _ranges(ax, samples, ["gpu", "stream", "kernel", "workgroup"], "duration")
     else:
         return style.nothing(ax, "This work has no kernel with workgroups.")
-    style.title(ax, f"{'Makespan' if by == 'run' else name} over {counted(len(runs), 'seed')}")
+    style.title(
+        ax,
+        f"{heading(str(runs.name)).replace('makespan', 'Makespan') if by == 'run' else name} over {counted(len(runs), 'seed')}",
+    )
     style.grid(ax, "y")
     style.legend(ax)
     return ax
 
 
-def _cumulative(ax: Axes, times: Floats, name: str) -> None:
-    times, number = np.sort(times), len(ax.lines)
+def _cumulative(ax: Axes, runs: Series, name: str) -> None:
+    column, times, number = str(runs.name), np.sort(runs), len(ax.lines)
     colour, marker = style.series_colour(number), style.series_marker(number)
-    median, p99 = map(style.time_text, np.quantile(times, [0.5, 0.99]))
-    label = f"{style.literal(name, 44)}\nmedian {median}, p99 {p99}"
+    median, p99 = (shown(column, each).replace(" us", " µs") for each in np.quantile(times, [0.5, 0.99]))
+    label = f"{style.wrapped(name, 44)}\nmedian {median}, p99 {p99}"
     x, y = np.append(times[0], times), np.linspace(0, 1, len(times) + 1)
     ax.step(x, y, where="post", color=colour, marker=marker, markevery=[(len(times) + 1) // 2], label=label)
-    ax.set(ylim=(0, 1.03), ylabel="seeds that have finished")
+    ax.set(ylim=(0, 1.03), ylabel="seeds that have finished" if is_time(column) else "seeds at or under")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    style.time_axis(ax.xaxis, ax.dataLim.x1, "makespan")
+    if is_time(column):
+        style.time_axis(ax.xaxis, ax.dataLim.x1, heading(column))
+    else:
+        ax.set_xlabel(heading(column))
+        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: shown(column, value)))
 
 
 def _ranges(ax: Axes, samples: DataFrame, keys: list[str], what: str) -> None:

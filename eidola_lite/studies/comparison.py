@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,23 +13,28 @@ import numpy as np
 
 from eidola_lite import units
 from eidola_lite.display.frames import frame
-from eidola_lite.display.summary import Summary
+from eidola_lite.display.names import heading
+from eidola_lite.display.summary import StudyInputs, Summary
 from eidola_lite.display.tables import Column
 from eidola_lite.errors import counted
 from eidola_lite.files.inputs import inputs_of, remembers_inputs
 from eidola_lite.results.finished import FinishedRun
 from eidola_lite.simulation import Result
 from eidola_lite.specs import PolicyLike, TopologyLike, WorkloadLike, load_profile, load_topology
-from eidola_lite.studies.measures.amounts import amount_of_work, are_token_counts, different_work, differing_measure
+from eidola_lite.studies.measures.amounts import amount_of_work, are_token_counts, different_work
 from eidola_lite.studies.measures.jobs import as_figures, jobs_of
 from eidola_lite.studies.measures.links import link_use, why_unused
-from eidola_lite.studies.measures.metrics import metric_columns, whole_time_s
+from eidola_lite.studies.measures.metrics import metric_columns, own_ranking, show_metric
+from eidola_lite.studies.measures.row import about_run
+from eidola_lite.studies.measures.warnings import named_warnings
 from eidola_lite.studies.runs.options import RunOptions, tolerance_note
 from eidola_lite.studies.runs.series import Case, run_series
 from eidola_lite.studies.space.labels import by_difference, numbered_if_alike
+from eidola_lite.studies.space.repeating import study_inputs
 from eidola_lite.studies.space.setups import PARTS, Setup, other_jobs
 from eidola_lite.studies.space.space import choices_of
-from eidola_lite.studies.summary import Study
+from eidola_lite.studies.standings import Standings
+from eidola_lite.studies.summary import Picture, Study
 from eidola_lite.sync.naming import load_policy
 from eidola_lite.units import Quantity, show_time
 
@@ -52,6 +57,7 @@ class Comparison(Study):
     _subject: str
     _differences: dict[str, list[str]]
     """For each of the three parts that varies, what tells each run from the others."""
+    _given: StudyInputs
 
     @cached_property
     def results(self) -> list[Result]:
@@ -65,6 +71,31 @@ class Comparison(Study):
             each["sync"] for each in self.labels
         ]
 
+    @property
+    def best(self) -> Result | None:
+        """The result that wins, among those that fit in memory. None if none fits.
+
+        That is the shortest; or, where the runs differ in their tokens, the one with the most tokens a second.
+        """
+        return None if self._standings.best is None else self.results[self._standings.best]
+
+    @property
+    def warnings(self) -> list[str]:
+        """The runs' warnings. One that not all runs have begins with the names of those that do."""
+        return named_warnings(zip(self.names, (run.warnings for run in self.results)))
+
+    def explain(self) -> str:
+        """Say which run wins, by how much and why.
+
+        Returns:
+            A few lines. They also name the runs that tie or don't fit in memory, and end with the `notes`.
+
+        Example:
+            >>> print(compare("handoff", ["pair", "pair:bandwidth_scale=2"], "ideal").explain())
+            bandwidth_scale=2 wins, at 21 us. The next, pair, is 23.8% slower, mostly from bandwidth (10 us against 5 us).
+        """
+        return "\n".join([*self._standings.sentences(), *self.notes])
+
     @cached_property
     def table(self) -> DataFrame:
         """A row for each run: its totals, `roofline_ratio` (the makespan over the roofline), `speed_up` and metrics.
@@ -72,7 +103,7 @@ class Comparison(Study):
         The speed-up is against the first run that did the same work; or against the very first, in tokens a second.
         """
         rows = []
-        for label, run, speed_up, figures in zip(self.labels, self.results, self._speed_ups, self._figures):
+        for label, run, speed_up, figures in zip(self.labels, self.results, self._standings.speed_ups, self._figures):
             ratio = run.makespan_s / run.roofline_s if run.roofline_s else None
             rows.append(
                 label | run.run.totals | {"roofline_ratio": ratio, "speed_up": speed_up} | run.polling | figures
@@ -83,21 +114,26 @@ class Comparison(Study):
         """The comparison as plain values.
 
         Returns:
-            What `eidola-lite compare --json` prints: the `runs` and the `notes`.
+            What `eidola-lite compare --json` prints: the `runs`, the name of the `best`, the `explanation`, the
+            `notes`, the `warnings` and the `inputs`.
 
         Example:
             >>> [run["name"] for run in compare("handoff", "pair", ["spin", "monitor"]).to_dict()["runs"]]
             ['spin', 'monitor']
         """
-        extras = zip(self.names, self._speed_ups, self._jobs)
+        extras = zip(self.names, self._standings.speed_ups, self._jobs)
         runs = [
             run.to_dict() | label | {"name": name, "speed_up": speed_up, "jobs": jobs}
             for run, label, (name, speed_up, jobs) in zip(self.results, self.labels, extras)
         ]
-        return {"runs": runs, "notes": self.notes}
+        best = None if self._standings.best is None else self.names[self._standings.best]
+        words = {"explanation": self.explain(), "notes": self.notes, "warnings": self.warnings}
+        return {"runs": runs, "best": best, **words, "inputs": self._given}
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw each makespan, split into its terms, beside the roofline bound.
+        """Draw what the runs are ranked by: each one's time, split into its terms, beside the roofline bound.
+
+        Runs that differ in their tokens are scaled to those of the best. Serving shows tokens a second for each GPU.
 
         Args:
             ax: Where to draw; by default on a new figure.
@@ -108,16 +144,46 @@ class Comparison(Study):
         Example:
             >>> ax = compare("all_reduce", ["ring", "switch"]).plot()
         """
-        from eidola_lite.plots import breakdowns  # matplotlib is slow to import
+        from eidola_lite.display.style import time_text  # matplotlib is slow to import
+        from eidola_lite.plots.bars import Bar, axes_for_bars, side_by_side
 
-        return breakdowns.comparison(self._runs, self.names, self._speed_ups, self._heading, ax)
+        standings, metric, bars = self._standings, self._standings.metric, []
+        is_scaled, best = are_token_counts(standings.amounts), standings.showings[standings.best or 0]
+        entries = zip(self.names, self.results, standings.showings, standings.speed_ups, standings.remarks())
+        for name, run, showing, speed_up, remark in entries:
+            if metric:
+                bar = Bar(name, {metric: run.metrics[metric]}, show_metric(metric, run.metrics[metric]), showing.fits)
+            else:
+                time_s = showing.time_s * (showing.scale_to(best) if is_scaled else 1)
+                scale = time_s / (run.makespan_s or 1)
+                parts = {term: time * scale for term, time in showing.terms.items()}
+                bar = Bar(name, parts, time_text(time_s), showing.fits, run.roofline_s * scale)
+            figures = bar.note + (f", {speed_up:.2f}x" if len(self) > 1 and speed_up else "")
+            asides = [counted(run.poll_reads, "read") if "sync" in self._differences else "", remark]
+            bars.append(bar._replace(note=f"{figures}\n{', '.join(filter(None, asides))}".strip()))
+        label = f"time for {best.metrics['tokens']:,.0f} tokens" if is_scaled else "makespan"
+        ax = axes_for_bars(ax, len(bars))
+        return side_by_side(ax, bars, metric or "time_s", heading(metric) if metric else label, self._heading)
 
     @property
     def _heading(self) -> str:
         return self._subject or counted(len(self), "run")
 
-    def _explanations(self) -> dict[str, str]:
-        return {name: result.explain() for name, result in zip(self.names, self)}
+    @cached_property
+    def _standings(self) -> Standings:
+        return Standings(self.results, self.names)
+
+    def _pictures(self) -> list[Picture]:
+        metric = self._standings.metric
+        caption = heading(metric) if metric else "time, split by its causes on the critical path"
+        return [Picture(f"Each run's {caption}.", self.plot)]
+
+    def _page(self) -> Summary:
+        abouts = {name: " ".join(about_run(run)) for name, run in zip(self.names, self)}
+        about = [f"{name}: {each}" for name, each in abouts.items()]
+        about = about if len(set(abouts.values())) > 1 else about_run(self[0])
+        explanations = {name: result.explain() for name, result in zip(self.names, self)}
+        return replace(self._summary(), preface=(), explanations=explanations, inputs=self._given | {"about": about})
 
     @cached_property
     def _jobs(self) -> list[list[dict[str, Any]]]:
@@ -127,25 +193,13 @@ class Comparison(Study):
     def _figures(self) -> list[dict[str, float | bool]]:
         return [run.metrics | as_figures(jobs) for run, jobs in zip(self.results, self._jobs)]
 
-    @cached_property
-    def _speed_ups(self) -> list[float | None]:
-        amounts = [amount_of_work(run) for run in self.results]
-        times = [whole_time_s(run.makespan_s, run.metrics) for run in self.results]
-        if are_token_counts(amounts):
-            times = [time / amount["tokens"] for time, amount in zip(times, amounts)]
-            return [times[0] / time for time in times]
-        speed_ups = []
-        for time, amount in zip(times, amounts):
-            first = next(other for other, its in zip(times, amounts) if not differing_measure([amount, its]))
-            speed_ups.append(first / time if time else None)
-        return speed_ups
-
     def _summary(self) -> Summary:
         runs = self.results
-        metrics = metric_columns(self._figures)
+        metrics = metric_columns(self._figures, self._standings.metric)
         columns = [Column.of(*each) for each in (self._differences or {"sync": self.names}).items()]
         columns += [*metrics, Column.named("makespan_s", (run.makespan_s for run in runs))]
-        columns.append(Column.of("speed-up", self._speed_ups, "{:,.2f}x".format))
+        columns.append(Column.of("speed-up", self._standings.speed_ups, "{:,.2f}x".format))
+        columns.append(Column.of("", self._standings.remarks()))
         polling = _polling_columns(runs) if "sync" in self._differences else []
         has_energy = any(column.title == "energy" for column in polling)
         # Metrics and the costs of polling say more than the bounds do, and the table must fit a screen.
@@ -165,9 +219,10 @@ class Comparison(Study):
         return Summary(
             heading=self._heading,
             columns=[*columns, *bounds, *waiting, *polling],
-            sentences=[*self.notes, " ".join(legend)] if legend else self.notes,
+            sentences=self.explain().splitlines(),
+            footnotes=[" ".join(legend)] if legend else [],
             preface=[] if "workload" in self._differences else list(runs[0].profile.report),
-            warnings=list(dict.fromkeys(warning for run in runs for warning in run.warnings)),
+            warnings=self.warnings,
         )
 
     def __len__(self) -> int:
@@ -209,12 +264,16 @@ def compare(
         scheduler: The address or the client of a Dask cluster to run on.
 
     Returns:
-        The results, with a `table`, a `plot` and `notes`.
+        The results and the `best` of them, with a `table`, `explain` and `plot`.
 
     Example:
         >>> [run.poll_reads for run in compare("handoff", "pair", ["spin", "monitor"])]
         [54, 2]
     """
+    workload, topology, sync = (
+        list(each) if isinstance(each, Iterator) else each for each in (workload, topology, sync)
+    )
+    arguments = dict(locals())
     policies = _Choices(sync, "sync", load_policy)
     machines = _Choices(topology, "topology", load_topology)
     parts = _Choices(workload, "workload", load_profile), machines, policies
@@ -236,7 +295,8 @@ def compare(
         if len(part.things) > 1
     }
     subject = " on ".join(part.shared for part in parts[:2] if part.shared)
-    return Comparison([result.run for result in results], labels, list(dict.fromkeys(notes)), subject, differences)
+    runs, given = [result.run for result in results], study_inputs(compare, arguments)
+    return Comparison(runs, labels, list(dict.fromkeys(notes)), subject, differences, given)
 
 
 def _bound_columns(runs: Sequence[Result], names: Sequence[str]) -> list[Column]:
@@ -265,7 +325,7 @@ class _Choices:
     """The workloads, the machines or the policies of a comparison."""
 
     def __init__(self, given: Any, what: str, load: Callable[[Any], Any]) -> None:
-        sources = choices_of(what, list(given) if isinstance(given, Iterator) else given)
+        sources = choices_of(what, given)
         self.things = [load(source) for source in sources]
         written = [
             os.fspath(source) if isinstance(source, str | os.PathLike) else thing
@@ -278,7 +338,7 @@ class _Choices:
 def _notes(runs: dict[tuple[int, ...], Result], machines: _Choices) -> Iterator[str]:
     """Say what the table alone would hide. The keys of `runs` are the positions of a workload, machine and policy."""
     amounts = [amount_of_work(run) for run in runs.values()] if len(runs) > 1 else []
-    if note := different_work("The runs", amounts):
+    if not own_ranking(*(run.metrics for run in runs.values())) and (note := different_work("The runs", amounts)):
         basis = "in tokens a second" if are_token_counts(amounts) else "against the first run that did the same work"
         yield f"{note} The speed-up is {basis}."
     for _, picks in itertools.groupby(runs, lambda pick: pick[:2]):

@@ -4,25 +4,34 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from eidola_lite import units
 from eidola_lite.display.frames import frame
-from eidola_lite.display.markup import card, facts
-from eidola_lite.display.tables import columns_of, html_table
+from eidola_lite.display.names import heading
+from eidola_lite.display.summary import StudyInputs, Summary
+from eidola_lite.display.tables import Column, columns_of
 from eidola_lite.errors import InputError, counted
+from eidola_lite.files.inputs import remembers_inputs
 from eidola_lite.results import tables
 from eidola_lite.results.columns import Columns, stacked
 from eidola_lite.simulation import Result
 from eidola_lite.specs import PolicyLike, TopologyLike, WorkloadLike, load_profile, load_topology
+from eidola_lite.studies.measures.margins import LEVEL, Showing, behind, margin
+from eidola_lite.studies.measures.metrics import is_more_better, metric_columns, own_ranking, show_metric
+from eidola_lite.studies.measures.row import about_run
+from eidola_lite.studies.measures.warnings import named_warnings
 from eidola_lite.studies.runs.options import RunOptions
 from eidola_lite.studies.runs.series import Case, run_series
+from eidola_lite.studies.space.labels import by_difference
+from eidola_lite.studies.space.repeating import study_inputs
+from eidola_lite.studies.summary import Picture, Study
 from eidola_lite.sync.naming import load_policy
-from eidola_lite.units import Quantity, show_time
+from eidola_lite.units import Quantity
 from eidola_lite.units.arguments import choice
 
 if TYPE_CHECKING:
@@ -30,11 +39,12 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 MOST_SEEDS = 1_000_000
+_MOST_GPUS = 500
 _WORKGROUP = ["gpu", "stream", "kernel", "workgroup"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Distribution:
+class Distribution(Study):
     """Times over many seeds, as `distribution` returns them. A spread is the longest less the shortest."""
 
     name: str
@@ -44,6 +54,10 @@ class Distribution:
     """The `gpus` table of every run, with its `seed`."""
     workgroup_samples: DataFrame
     """The `workgroups` table of every run, with its `seed`."""
+    warnings: list[str]
+    """The runs' warnings. One that not all runs have begins with the seeds of those that do."""
+    _showings: list[Showing]
+    _given: StudyInputs
 
     @property
     def median_s(self) -> float:
@@ -70,6 +84,37 @@ class Distribution:
         """The median, p99 and spread of each workgroup's duration."""
         return _summary(self.workgroup_samples, _WORKGROUP, "duration_s")
 
+    @property
+    def _metric(self) -> str | None:
+        return own_ranking(*(each.metrics for each in self._showings))
+
+    def explain(self) -> str:
+        """Say how far the runs spread, and where the worst seed loses against the best.
+
+        Returns:
+            A few lines.
+
+        Example:
+            >>> print(el.distribution("handoff", "pair", seeds=2).explain())
+            Every seed gives the same makespan, 26.6 us. Add noise to the workload, such as skew or jitter.
+        """
+        metric, column = self._metric, self._metric or "makespan_s"
+        values, show = self.runs[column], partial(show_metric, column)
+        order = np.argsort(-values if is_more_better(column) else values, kind="stable").tolist()
+        best, worst = (self._showings[order[end]] for end in (0, -1))
+        if not behind(best, worst, metric):
+            advice = "Add noise to the workload, such as skew or jitter." if len(order) > 1 else "There is only one."
+            return f"Every seed gives the same {heading(column)}, {show(values[0])}. {advice}"
+        words = (
+            f"Over {counted(len(order), 'seed')}, the median {heading(column)} is {show(values.median())}. "
+            f"It ranges from {show(values.min())} to {show(values.max())}"
+        )
+        words += "." if metric else f", and the p99 is {show(self.p99_s)}."
+        if behind(best, worst, metric) <= LEVEL:
+            return words
+        first, last = (self.runs.seed[order[end]] for end in (0, -1))
+        return f"{words}\nSeed {first} is the best. The worst, seed {last}, {margin(best, worst, metric)}."
+
     def to_dict(self) -> dict[str, Any]:
         """The distribution as plain values.
 
@@ -81,14 +126,15 @@ class Distribution:
             0.0
         """
         rows = {name: getattr(self, name).to_dict("records") for name in ("runs", "gpus", "workgroups")}
-        return {"median_s": self.median_s, "p99_s": self.p99_s, "spread_s": self.spread_s, **rows}
+        words = {"explanation": self.explain(), "warnings": self.warnings, "inputs": self._given}
+        return {"median_s": self.median_s, "p99_s": self.p99_s, "spread_s": self.spread_s, **rows, **words}
 
     def plot(self, ax: Axes | None = None, by: str = "run", label: str | None = None) -> Axes:
         """Draw how the times spread.
 
         Args:
             ax: Where to draw; by default on a new figure. Several distributions on one compare.
-            by: `run` for the makespan, `gpu` for each GPU's finish, or `workgroup` for each one's duration.
+            by: `run` for the makespan (for serving, tokens a second), `gpu` for each GPU's finish, or `workgroup` for each one's duration.
             label: Its name in the legend.
 
         Returns:
@@ -101,19 +147,38 @@ class Distribution:
 
         by = choice(by, "by", ("run", "gpu", "workgroup"))
         samples = self.gpu_samples if by == "gpu" else self.workgroup_samples
-        return seeds.distribution(self.runs, samples, by, label or self.name, ax)
+        return seeds.distribution(self.runs[self._metric or "makespan_s"], samples, by, label or self.name, ax)
 
-    def __repr__(self) -> str:
-        median, p99, spread = map(show_time, (self.median_s, self.p99_s, self.spread_s))
-        return f"<Distribution {self.name} over {len(self.runs)} seeds: median {median}, p99 {p99}, spread {spread}>"
+    def _summary(self) -> Summary:
+        title = f"{self.name}, over {counted(len(self.runs), 'seed')}"
+        return Summary(title, [], self.explain().splitlines(), self.warnings, inputs=self._given)
 
-    def _repr_html_(self) -> str:
-        times = {"median makespan": self.median_s, "p99": self.p99_s, "spread": self.spread_s}
-        about = facts({name: show_time(time_s) for name, time_s in times.items()})
-        gpus = html_table(columns_of(self.gpus.to_dict("records")), most=8)
-        return card(f"{self.name}, over {counted(len(self.runs), 'seed')}", about, gpus)
+    def _page(self) -> Summary:
+        metrics = metric_columns([each.metrics for each in self._showings], self._metric)
+        seeds, makespans = (Column.named(name, self.runs[name].tolist()) for name in ("seed", "makespan_s"))
+        last = self.gpus.nlargest(_MOST_GPUS, "median_s")
+        title = "Each GPU's finish" if len(last) == len(self.gpus) else f"The last {_MOST_GPUS} GPUs to finish"
+        gpus = {title: columns_of(last.to_dict("records"))}
+        return replace(self._summary(), columns=[seeds, makespans, *metrics], more_tables=gpus)
+
+    def _pictures(self) -> list[Picture]:
+        captions = {"run": "How the runs spread over the seeds.", "gpu": "When each GPU finished."}
+        captions |= {"workgroup": "How long each workgroup took."} if len(self.workgroup_samples) else {}
+        return [Picture(caption, partial(self.plot, by=by)) for by, caption in captions.items()]
 
 
+class _SeedRun(NamedTuple):
+    """What is kept of one seed's run. Its totals and its tables have the seed in front."""
+
+    totals: dict[str, Any]
+    gpus: Columns
+    workgroups: Columns
+    showing: Showing
+    warnings: list[str]
+    about: list[str]
+
+
+@remembers_inputs
 def distribution(
     workload: WorkloadLike,
     topology: TopologyLike,
@@ -140,18 +205,30 @@ def distribution(
         scheduler: The address or the client of a Dask cluster to run on.
 
     Returns:
-        The median, p99 and spread of the makespan, and tables by seed, GPU and workgroup.
+        The median, p99 and spread of the makespan, tables by seed, GPU and workgroup, and `explain`, `plot`
+        and `save_report`.
 
     Example:
         >>> late = distribution("all_reduce:skew=100us", "switch", seeds=8)
         >>> len(late.runs), 0 < late.spread_s < 100e-6
         (8, True)
     """
+    arguments = dict(locals())
     numbers, options = checked_seeds(seeds), RunOptions.of(tolerance, expand, fold)
     case = Case(load_profile(workload), load_topology(topology), load_policy(sync))
-    runs, gpus, workgroups = zip(*run_series([case], numbers, _kept, options, "Seeds", workers, scheduler))
-    name = f"{case.work.name} on {case.machine.name} with {case.policy}"
-    return Distribution(name, frame(list(runs)), frame(stacked(gpus)), frame(stacked(workgroups)))
+    kept = run_series([case], numbers, _kept, options, "Seeds", workers, scheduler)
+    runs, gpus, workgroups, showings, warnings, abouts = zip(*kept)
+    work, machine = (by_difference([each])[0] for each in (case.work, case.machine))
+    given = study_inputs(distribution, arguments | {"seeds": numbers}) | {"about": abouts[0]}
+    return Distribution(
+        f"{work} on {machine} with {case.policy}",
+        frame(list(runs)),
+        frame(stacked(gpus)),
+        frame(stacked(workgroups)),
+        named_warnings(zip((f"seed {seed}" for seed in numbers), warnings)),
+        list(showings),
+        given,
+    )
 
 
 def checked_seeds(seeds: int | Iterable[int]) -> list[int]:
@@ -166,12 +243,13 @@ def checked_seeds(seeds: int | Iterable[int]) -> list[int]:
     return [units.whole(seed, "seeds") for seed in given]
 
 
-def _kept(result: Result) -> tuple[dict[str, Any], Columns, Columns]:
-    """The run's totals, GPUs and workgroups, each with the seed in front."""
+def _kept(result: Result) -> _SeedRun:
     run = result.run
     both = run.gpus, tables.workgroups(run.unfolded, run.network)
     gpus, workgroups = ({"seed": np.full(len(table["gpu"]), run.seed), **table} for table in both)
-    return {"seed": run.seed, **run.totals, **run.metrics}, gpus, workgroups
+    showing = Showing(run.makespan_s, run.metrics, run.breakdown_s)
+    totals = {"seed": run.seed, **run.totals, **run.metrics}
+    return _SeedRun(totals, gpus, workgroups, showing, list(run.warnings), about_run(result))
 
 
 def _summary(samples: DataFrame, keys: list[str], column: str) -> DataFrame:

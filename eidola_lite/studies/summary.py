@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eidola_lite.display.summary import Summary
 from eidola_lite.files.disk import PathLike, write_text
@@ -13,8 +15,15 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
+class Picture(NamedTuple):
+    """One of a study's pictures, before it is drawn."""
+
+    caption: str
+    draw: Callable[[Axes | None], Axes]
+
+
 class Study(ABC):
-    """What the outcomes of a comparison, a sweep, a limit and a search share."""
+    """What the outcomes of a comparison, a distribution, a sweep, a limit and a search share."""
 
     @abstractmethod
     def _summary(self) -> Summary: ...
@@ -26,7 +35,7 @@ class Study(ABC):
     def plot(self, ax: Axes | None = None) -> Axes: ...
 
     def save_report(self, path: PathLike) -> None:
-        """Write one HTML file with the answer, the picture and the table. It needs no network.
+        """Write one HTML file with the answer, the pictures, the tables and what was run. It needs no network.
 
         Args:
             path: The file.
@@ -37,11 +46,16 @@ class Study(ABC):
         from eidola_lite.plots.report.study import study_report  # matplotlib is slow to import
 
         check_output(self, path)
-        write_text(path, study_report(self._summary(), self.plot, self._explanations()))
+        pictures = {caption: partial(draw, None) for caption, draw in self._pictures()}
+        write_text(path, study_report(self._page(), pictures))
 
-    def _explanations(self) -> dict[str, str]:
-        """Why each run took its time, by its name, if the study keeps whole runs."""
-        return {}
+    def _page(self) -> Summary:
+        """The summary for a page, which has room for more than a screen has."""
+        return self._summary()
+
+    def _pictures(self) -> list[Picture]:
+        """The pictures of the page, with that of the answer first."""
+        return [Picture(self._summary().heading, self.plot)]
 
     def __repr__(self) -> str:
         return self._summary().text()

@@ -1,1 +1,1 @@
-"""What studies take from a run: its terms, its metrics, its amount of work, its jobs and its unused links."""
+"""What studies take from a run: its terms, its metrics, its amount of work, its jobs, its margin over another."""

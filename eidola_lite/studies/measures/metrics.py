@@ -25,7 +25,7 @@ _SHOWN = (
     "peak_memory_bytes",
     "bubble",
 )
-_MORE_IS_BETTER = ("tokens_per_s_per_gpu", "mfu", "fits", "tokens")
+_MORE_IS_BETTER = ("mfu", "fits", "tokens")
 
 
 def whole_time_s(makespan_s: float, metrics: Figures) -> float:
@@ -33,8 +33,13 @@ def whole_time_s(makespan_s: float, metrics: Figures) -> float:
     return metrics.get("total_s", makespan_s)
 
 
+def own_ranking(*runs: Figures) -> str | None:
+    """The metric that ranks these runs, if their makespans cannot: a queue's says only for how long it was watched."""
+    return "tokens_per_s_per_gpu" if all("tokens_per_s_per_user" in metrics for metrics in runs) else None
+
+
 def is_more_better(name: str) -> bool:
-    return name in _MORE_IS_BETTER
+    return name in _MORE_IS_BETTER or "_per_s" in name
 
 
 def badness(name: str, value: float) -> float:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from eidola_lite.errors import listed
 from eidola_lite.results.explain import in_words
 from eidola_lite.simulation import Result
 from eidola_lite.studies.measures.amounts import amount_of_work
 from eidola_lite.studies.measures.formula import textbook_terms
 from eidola_lite.studies.measures.jobs import as_figures, job_ends, jobs_of
 from eidola_lite.studies.measures.links import LinkSummary, link_use, why_unused
+from eidola_lite.studies.measures.margins import Showing
 from eidola_lite.studies.measures.metrics import whole_time_s
 from eidola_lite.studies.measures.terms import Terms, Times
 from eidola_lite.units import PS
@@ -38,6 +40,8 @@ class RunRow:
     links: LinkSummary | None = None
     idle_cause: str = "idle"
     """What a sentence calls the term `idle`: the host, or a late start."""
+    about: list[str] = field(default_factory=list)
+    """What the specs came to, from `about_run`."""
     phases: int = 0
     """How many were played. That measures the run's effort in the same way on every computer."""
     tolerance: float = 0.0
@@ -58,6 +62,19 @@ class RunRow:
             return round(self.makespan_s - self.warmup_s, 12)
         return whole_time_s(self.makespan_s, self.metrics)
 
+    @property
+    def showing(self) -> Showing:
+        """The exposed times of a step are those of all its iterations, so they are left out with a warm-up."""
+        metrics = {name: each for name, each in self.metrics.items() if not (self.warmup_s and "exposed" in name)}
+        return Showing(self.time_s, metrics, self.terms)
+
+
+def about_run(result: Result) -> list[str]:
+    """Say what a run's specs came to: the machine's GPUs, and then how the work was made."""
+    network = result.run.network
+    cards = dict.fromkeys(card.name for card in network.accelerators.values())
+    return [f"{len(network.gpus):,} x {listed(cards, 3)}.", *result.run.profile.report]
+
 
 def row_of(result: Result, terms: Terms | None, warm_up: Result | None = None) -> RunRow:
     """Measure a run. `warm_up` is a run of the iterations to leave out. Without `terms`, no formula is worked out."""
@@ -75,6 +92,7 @@ def row_of(result: Result, terms: Terms | None, warm_up: Result | None = None) -
         work=amount_of_work(result),
         links=link_use(result),
         idle_cause=in_words(result.run, "idle"),
+        about=about_run(result),
         phases=len(result.run.record.table("phases")["end"]),
         tolerance=result.tolerance,
         warnings=list(result.warnings),

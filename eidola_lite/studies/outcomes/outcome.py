@@ -16,7 +16,8 @@ from eidola_lite.files.inputs import remembers_inputs
 from eidola_lite.files.outputs import check_output
 from eidola_lite.studies.outcomes import tables
 from eidola_lite.studies.runs.store import RUNS_FILE, SWEEP_FILE
-from eidola_lite.studies.summary import Study
+from eidola_lite.studies.summary import Picture, Study
+from eidola_lite.units.arguments import choice
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -81,14 +82,15 @@ class StudyOutcome(Study):
         """
         return self._document["explanation"]
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the answer.
+    def plot(self, ax: Axes | None = None, kind: str | None = None) -> Axes:
+        """Draw the answer, by the quantity that the study ranks by.
 
-        A sweep shows its terms with the crossovers, its metric, its alternatives' gains, or its regime map. A limit
-        shows the curve that meets the target. A search shows cost against time, or the times if all cost the same.
+        A sweep shows its metric, its terms with the crossovers, its alternatives' gains, or its regime map. A limit
+        shows the curve that meets the target. A search shows its metric, cost against time, or the best times.
 
         Args:
             ax: Where to draw; by default on a new figure.
+            kind: Another of the pictures on its page: `terms`, `metric`, or a search's `cost`.
 
         Returns:
             The axes.
@@ -96,9 +98,16 @@ class StudyOutcome(Study):
         Example:
             >>> ax = el.sweep("all_reduce", "switch", vary="workload.bytes=32MB+64MB", workers=1).plot()
         """
+        pictures = self._by_kind()
+        return pictures[next(iter(pictures)) if kind is None else choice(kind, "kind", pictures)].draw(ax)
+
+    def _by_kind(self) -> dict[str, Picture]:
         from eidola_lite.studies.outcomes import search_picture, sweep_picture  # matplotlib is slow to import
 
-        return (search_picture if "designs" in self._document else sweep_picture).draw(self._document, ax)
+        return (search_picture if "designs" in self._document else sweep_picture).pictures(self._document)
+
+    def _pictures(self) -> list[Picture]:
+        return list(self._by_kind().values())
 
     def to_dict(self) -> dict[str, Any]:
         """Give the outcome as plain values.
@@ -127,6 +136,9 @@ class StudyOutcome(Study):
     def _summary(self) -> Summary:
         return tables.summary(self._document)
 
+    def _page(self) -> Summary:
+        return tables.page(self._document)
+
 
 @remembers_inputs
 def load_sweep(path: PathLike) -> StudyOutcome:
@@ -153,7 +165,7 @@ def load_sweep(path: PathLike) -> StudyOutcome:
         check_format(document, kind := tables.kind_of(document) if isinstance(document, dict) else "sweep")
         loaded = StudyOutcome(document)
         try:  # this reads all that matters
-            repr(loaded), [getattr(loaded, name) for name in tables.ATTRIBUTES[kind]]
+            tables.page(document), [getattr(loaded, name) for name in tables.ATTRIBUTES[kind]]
             itemgetter(*tables.DRAWN[kind])(document)
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"the {kind} is damaged ({type(error).__name__}: {error})") from None

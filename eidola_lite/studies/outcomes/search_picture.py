@@ -1,71 +1,109 @@
-"""A search's designs: cost against time, or where all cost the same, the fastest side by side."""
+"""A search's designs: cost against time, and the best side by side."""
 
 from __future__ import annotations
 
-import math
-from typing import Any
+import itertools
+from collections.abc import Sequence
+from functools import partial
 
 from matplotlib.axes import Axes
+from matplotlib.transforms import Bbox
 
 from eidola_lite.display import style
 from eidola_lite.display.colours import GREY
-from eidola_lite.plots.breakdowns import axes_for_bars, term_bars
-from eidola_lite.studies.outcomes.tables import Record
+from eidola_lite.display.names import heading
+from eidola_lite.plots.bars import Bar, axes_for_bars, side_by_side
+from eidola_lite.studies.measures.metrics import show_metric
+from eidola_lite.studies.outcomes.tables import Document, Record, best_of_each_variant, labels, ranking_metric
+from eidola_lite.studies.summary import Picture
 
 MOST_BARS = 10
-_MOST_NUMBERED = 12
+_MOST_LABELS = 12
 
 
-def draw(document: dict[str, Any], ax: Axes | None) -> Axes:
-    """Draw cost against time, in which a number is a design's rank. If all cost the same, draw the best as bars."""
-    designs: list[Record] = document["designs"]
-    if len({design["cost"] for design in designs}) == 1:
-        ax = _best(ax, designs[:MOST_BARS])
-    else:
-        ax = _pareto(style.axes(ax, 8.5, 4), document)
-    style.title(ax, document["subject"])
-    return ax
+def pictures(document: Document) -> dict[str, Picture]:
+    """The pictures that suit a search, by their kind. The first shows what it ranks by."""
+    metric, has_costs = ranking_metric(document), len({design["cost"] for design in document["designs"]}) > 1
+    found = {}
+    if metric:
+        found["metric"] = Picture(f"The best designs by {heading(metric)}.", partial(_best, document, metric))
+    if has_costs:
+        caption = "Cost against time. No design on the front is beaten in both."
+        found["cost"] = Picture(caption, partial(_pareto, document))
+    caption = "The time of the best designs, split by its causes on the critical path."
+    return found | {"terms": Picture(caption, partial(_best, document, None))}
 
 
-def _are_makespans(designs: list[Record]) -> bool:
-    """They are not for a served request, of which a sample is played, nor for batches scaled to the same tokens."""
-    return all(math.isclose(design["time_s"], design["makespan_s"]) for design in designs)
+def _time_label(designs: Sequence[Record]) -> str:
+    """Designs that differ in their tokens are scaled to those of the best."""
+    tokens = [design["metrics"].get("tokens") for design in designs]
+    return f"time for {tokens[0]:,.0f} tokens" if tokens[0] and len(set(tokens)) > 1 else "makespan"
 
 
-def _best(ax: Axes | None, designs: list[Record]) -> Axes:
-    """Draw as many designs as there is room to name, each split into its terms."""
+def _best(document: Document, metric: str | None, ax: Axes | None) -> Axes:
+    """Draw as many designs as there is room to name."""
+    designs = document["designs"][:MOST_BARS]
     ax = axes_for_bars(ax, len(designs))
     height = style.size_in_points(ax)[1] - (3 * style.points() if style.is_narrow(ax) else 0)
     designs = designs[: max(int(height / ((4 if style.is_narrow(ax) else 2.7) * style.points(style.SMALL))), 1)]
-    parts = [each["breakdown_s"] if _are_makespans(designs) else {"whole time": each["time_s"]} for each in designs]
-    notes = [style.time_text(design["time_s"]) for design in designs]
-    style.legend(ax, term_bars(ax, [design["label"] for design in designs], parts, notes))
-    return ax
+    bars = []
+    for design, name in zip(designs, labels(document, designs)):
+        scale = design["time_s"] / (sum(design["breakdown_s"].values()) or 1)
+        parts = {term: time * scale for term, time in design["breakdown_s"].items()}
+        note = style.time_text(design["time_s"])
+        if metric:
+            parts = {metric: design["metrics"].get(metric, 0)}
+            note = show_metric(metric, parts[metric])
+        bars.append(Bar(name or "as given", parts, note + "\ntoo slow" * (not design["within"]), design["within"]))
+    count = len(document["designs"])
+    title = document["subject"] + (f": the best {len(designs)} of {count:,}" if len(designs) < count else "")
+    return side_by_side(ax, bars, metric or "time_s", heading(metric) if metric else _time_label(designs), title)
 
 
-def _pareto(ax: Axes, document: dict[str, Any]) -> Axes:
-    designs, best = document["designs"], document["best"]
+def _pareto(document: Document, ax: Axes | None) -> Axes:
+    ax, designs, best = style.axes(ax, 8.5, 4), document["designs"], document["best"]
     front = sorted((each for each in designs if each["pareto"]), key=lambda each: each["cost"])
     if beaten := [each for each in designs if not each["pareto"]]:
         ax.plot(*_places(beaten), "o", color=GREY, alpha=0.5, markersize=4, markeredgewidth=0, label="other designs")
     ax.step(*_places(front), "o-", where="post", color=style.series_colour(0), markersize=5, label="Pareto front")
     if best:
-        name = style.wrapped(f"best: {best['label']}", 40 if style.is_narrow(ax) else 28)
-        ax.plot(*_places([best]), "*", color=style.series_colour(3), markersize=13, label=name)
+        ax.plot(*_places([best]), "*", color=style.ink(), markersize=13, label="best")
     if document["limit_s"] is not None:
         label = f"fast enough: {style.time_text(document['limit_s'])}"
         ax.axhline(document["limit_s"], color=style.ink(), linestyle="--", linewidth=0.9, label=label)
-    for design in front if len(front) <= _MOST_NUMBERED else ():
-        place = design["cost"], design["time_s"]
-        ax.annotate(str(design["rank"]), place, (5, 4), textcoords="offset points", size=style.SMALL)
-    ax.margins(0.08, 0.12)
+    ax.margins(0.12, 0.2)
     style.prefixed_axis(ax.xaxis, style.literal(f"cost in {document['cost_unit']}"))
     ax.locator_params(axis="x", nbins=4 if style.is_narrow(ax) else 7)
-    style.time_axis(ax.yaxis, ax.dataLim.y1, "makespan" if _are_makespans(designs) else "time")
+    style.time_axis(ax.yaxis, ax.dataLim.y1, _time_label(designs))
     style.grid(ax)
     style.legend(ax)
+    style.title(ax, document["subject"])
+    named = {each["rank"]: each for each in (designs[0], *front, *best_of_each_variant(document))}
+    _name_points(ax, document, list(named.values())[:_MOST_LABELS])
     return ax
 
 
-def _places(designs: list[Record]) -> tuple[list[float], list[float]]:
+def _name_points(ax: Axes, document: Document, designs: Sequence[Record]) -> None:
+    """Put beside each design what its machine differs in. A name that finds no free place near by is left out."""
+    layouts = len({design["variant"] for design in designs}) < len(designs)
+    ax.figure.draw_without_rendering()  # type: ignore[union-attr]
+    dots = ax.transData.transform(list(zip(*_places(designs))))
+    taken = [Bbox([dot, dot]).padded(4 * ax.figure.dpi / 72) for dot in dots]
+    for design, name in zip(designs, labels(document, designs, layouts=layouts)):
+        line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3}
+        text = ax.annotate(style.wrapped(name, 20), (design["cost"], design["time_s"]), (0, 0), "data", "offset points")
+        text.set(size="x-small" if style.is_narrow(ax) else style.SMALL, in_layout=False)
+        for reach, up, right in itertools.product((6, 16, 30, 46), (1, -1), (1, -1, 0)):
+            text.set(position=(6 * right, reach * up), ha=("center", "left", "right")[right])
+            text.set(va="bottom" if up > 0 else "top")
+            box = text.get_window_extent()
+            if not box.count_overlaps(taken) and all(ax.bbox.contains(*corner) for corner in box.corners()):
+                taken.append(box.padded(2))
+                ax.annotate("", text.xy, text.get_position(), "data", "offset points", line)
+                break
+        else:
+            text.remove()
+
+
+def _places(designs: Sequence[Record]) -> tuple[list[float], list[float]]:
     return [design["cost"] for design in designs], [design["time_s"] for design in designs]

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis as PlotAxis
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import FixedLocator, FuncFormatter, Locator, NullFormatter, NullLocator, PercentFormatter
 
 from eidola_lite.display import style
 from eidola_lite.display.colours import GREY, TERM_COLOURS
@@ -17,14 +18,41 @@ from eidola_lite.display.names import heading, is_time, shown
 from eidola_lite.studies.measures.terms import TIE
 from eidola_lite.studies.outcomes.tables import Document, Record, axes_of, shown_names, subject
 from eidola_lite.studies.space.axes import Axis
+from eidola_lite.studies.summary import Picture
 from eidola_lite.units import Floats
 
 _MOST_LABELS = 4
+_MOST_TICKS = 64
 _DECADES_SHOWN = 6
+_LEAST_GAIN = 0.01
+"""The axis of gains reaches at least so far each way, so that a tie looks like one."""
 
 
-def draw(document: Document, ax: Axes | None) -> Axes:
-    """Draw curves against the parameter, or for two parameters a map of what leads where."""
+def pictures(document: Document) -> dict[str, Picture]:
+    """The pictures that suit a sweep or a limit, by their kind. The first shows what its answer ranks by."""
+
+    def picture(caption: str, content: Callable[..., None]) -> Picture:
+        return Picture(caption, partial(_draw, document, content))
+
+    axis, *second = axes_of(document)
+    metric = document.get("metric")
+    if "target" in document:
+        return {"metric": picture(f"The {heading(metric or 'makespan')} at each value that was tried.", _limit)}
+    if second:
+        return {"terms": picture("What leads at each pair of values.", _regimes)}
+    if document.get("competes_on"):
+        return {"metric": picture(f"Each alternative's {heading(str(metric))}.", _contested_metric)}
+    if document["alternatives"]:
+        return {"terms": picture("The time that each alternative saves.", _gains)}
+    terms = {"terms": picture("The time, split by its causes on the critical path.", _terms)}
+    if not metric:
+        return terms
+    followed = {"metric": picture(f"The {heading(metric)} at each value of {axis.name}.", _followed_metric)}
+    return terms | followed if document["predict"] and not document["follows_metric"] else followed | terms
+
+
+def _draw(document: Document, content: Callable[..., None], ax: Axes | None) -> Axes:
+    """Set up the axes, and let `content` draw the points that ran, in the order of the first parameter."""
     ax, (axis, *second) = style.axes(ax), axes_of(document)
     rows = [row for row in (*document["points"], *document.get("extra_points", ())) if row["status"] == "ok"]
     rows.sort(key=lambda row: _position(axis, row[axis.name]))
@@ -32,58 +60,75 @@ def draw(document: Document, ax: Axes | None) -> Axes:
         style.nothing(ax, "No point ran to its end.")
     else:
         _label(ax, axis, "x")
-        (_regimes if second else _limit if "target" in document else _curves)(ax, document, rows, axis, *second)
+        content(ax, document, rows, axis, *second)
+        if not second:
+            for span in filter(None, [document.get("within")]):
+                ends = (_position(axis, end) for end in span)
+                ax.axvspan(*ends, color=GREY, alpha=0.12, linewidth=0, label="within", zorder=0)
+            style.legend(ax)
+            style.grid(ax)
     style.title(ax, ": ".join(filter(None, [subject(document), document.get("verdict")])))
     return ax
 
 
 def _limit(ax: Axes, document: Document, rows: list[Record], axis: Axis) -> None:
     metric, target = document["metric"] or "makespan_s", document["target"]
-    _metric(ax, axis, rows, metric)
-    ax.axhline(target, color=style.ink(), linestyle="--", linewidth=1, label=f"target, {_text(metric, target)}")
+    _followed_metric(ax, {"metric": metric}, rows, axis)
+    ax.axhline(target, color=VERMILION, linestyle="--", linewidth=1, label=f"target, {_text(metric, target)}")
     if (value := document["value"]) is not None:
         label = style.literal(f"{document['bound']}: {axis.show(value)}")
         ax.axvline(_position(axis, value), color=style.ink(), linewidth=0.8, label=label)
-    style.legend(ax)
-    style.grid(ax)
 
 
-def _curves(ax: Axes, document: Document, rows: list[Record], axis: Axis) -> None:
-    if document.get("follows_metric"):
-        _metric(ax, axis, rows, document["metric"])
-    else:
-        # Markers go on the scales that were asked for, as those that narrow a crossover would pile up.
-        asked = set(map(id, document["points"][:: len(document["points"]) // 40 + 1]))
-        marks = {"markevery": [id(row) in asked for row in rows]}
-        looks = {name: look | marks for name, look in _looks(shown_names(document)).items()}
-        (_gains if document["alternatives"] else _terms)(ax, _positions(axis, rows), rows, looks)
-    if document["within"]:
-        low, high = (_position(axis, end) for end in document["within"])
-        ax.axvspan(low, high, color=GREY, alpha=0.12, linewidth=0, label="within", zorder=0)
-    _mark_crossovers(ax, axis, [] if document.get("follows_metric") else document["crossovers"])
-    style.legend(ax)
-    style.grid(ax)
+def _followed_metric(ax: Axes, document: Document, rows: list[Record], axis: Axis) -> None:
+    metric = document["metric"]
+    look = {"marker": "o", "color": style.series_colour(0), "ms": 3.5, "linestyle": _line(axis)}
+    ax.plot(_positions(axis, rows), _column(rows, metric), label=heading(metric), **look)
+    if too_large := [row for row in rows if row.get("fits") is False]:
+        look = {"marker": "x", "color": style.ink(), "ms": 8, "linestyle": "none"}
+        ax.plot(_positions(axis, too_large), _column(too_large, metric), label="doesn't fit in memory", **look)
+    _metric_axis(ax, metric)
 
 
-def _metric(ax: Axes, axis: Axis, rows: list[Record], metric: str) -> None:
-    values = _column(rows, metric)
-    ax.plot(_positions(axis, rows), values, "o-", color=style.series_colour(0), ms=3.5, label=heading(metric))
-    if is_time(metric) and values.max() > 10 * values.min() > 0:
+def _contested_metric(ax: Axes, document: Document, rows: list[Record], axis: Axis) -> None:
+    metric = document["competes_on"]
+    for name, look in _curve_looks(document, rows, axis).items():
+        ax.plot(_positions(axis, rows), _column(rows, f"{name}_{metric}"), **look)
+    _metric_axis(ax, metric)
+    _mark_crossovers(ax, axis, document["crossovers"])
+
+
+def _metric_axis(ax: Axes, metric: str) -> None:
+    """Label the axis of the curves that were drawn. It starts at zero, unless they are times far apart."""
+    if is_time(metric) and ax.dataLim.y1 > 10 * ax.dataLim.y0 > 0:
         ax.set_yscale("log")
     else:
-        ax.update_datalim([(_position(axis, rows[0][axis.name]), 0)])
+        ax.set_ylim(0, 1.08 * ax.dataLim.y1 or 1)
     ax.set_ylabel(heading(metric))
-    _format(ax.yaxis, lambda value: _text(metric, value) if value >= 0 else "")
+    _format(ax.yaxis, partial(_text, metric))
+
+
+def _curve_looks(document: Document, rows: list[Record], axis: Axis) -> dict[str, dict[str, Any]]:
+    """Markers go on the scales that were asked for, as those that narrow a crossover would pile up."""
+    asked = set(map(id, document["points"][:: len(document["points"]) // 40 + 1]))
+    marks = {"markevery": [id(row) in asked for row in rows], "linestyle": _line(axis)}
+    return {name: look | marks for name, look in _looks(shown_names(document)).items()}
+
+
+def _line(axis: Axis) -> str:
+    """Nothing lies between two labels, so no line joins them."""
+    return "none" if axis.unit == "label" else "-"
 
 
 def _text(metric: str, value: float) -> str:
     return style.time_text(value) if is_time(metric) else shown(metric, value)
 
 
-def _terms(ax: Axes, xs: Floats, rows: list[Record], looks: dict[str, dict[str, Any]]) -> None:
-    makespans = _column(rows, "makespan_s")
-    ax.plot(xs, makespans, color=style.ink(), linewidth=0.9, linestyle="--", label="makespan")
-    for name, look in looks.items():
+def _terms(ax: Axes, document: Document, rows: list[Record], axis: Axis) -> None:
+    xs, makespans = _positions(axis, rows), _column(rows, "makespan_s")
+    look = {"linestyle": "none", "marker": "_", "ms": 14} if axis.unit == "label" else {"linestyle": "--"}
+    ax.plot(xs, makespans, color=style.ink(), linewidth=0.9, label="makespan", **look)
+    for name, look in _curve_looks(document, rows, axis).items():
         times, error = _column(rows, f"{name}_s"), np.nan_to_num(_column(rows, f"{name}_ci_s"))
         times[times <= 0] = np.nan
         ax.plot(xs, times, **look)
@@ -92,17 +137,22 @@ def _terms(ax: Axes, xs: Floats, rows: list[Record], looks: dict[str, dict[str, 
     ax.set(yscale="log", ylabel="time")
     _format(ax.yaxis, style.time_text)
     ax.set_ylim(bottom=max(ax.get_ylim()[0], makespans.min() / 10**_DECADES_SHOWN))
+    _mark_crossovers(ax, axis, document["crossovers"])
 
 
-def _gains(ax: Axes, xs: Floats, rows: list[Record], looks: dict[str, dict[str, Any]]) -> None:
-    for name, look in looks.items():
-        ax.plot(xs, _column(rows, f"{name}_gain"), **look)
+def _gains(ax: Axes, document: Document, rows: list[Record], axis: Axis) -> None:
+    for name, look in _curve_looks(document, rows, axis).items():
+        ax.plot(_positions(axis, rows), _column(rows, f"{name}_gain"), **look)
+    low, high = ax.get_ylim()
+    ax.set_ylim(min(low, -_LEAST_GAIN), max(high, _LEAST_GAIN))
+    _mark_crossovers(ax, axis, document["crossovers"])
     ax.axhline(0, color=GREY, linewidth=0.8)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set_ylabel("time saved against the run as given")
 
 
 def _mark_crossovers(ax: Axes, axis: Axis, crossovers: list[Record]) -> None:
+    crossovers = [] if axis.unit == "label" else crossovers
     for number, row in enumerate(crossovers):
         at = _position(axis, row["at"])
         ax.axvline(at, color=style.ink(), linewidth=0.8, label=None if number else "crossover")
@@ -177,7 +227,7 @@ def _positions(axis: Axis, rows: list[Record]) -> Floats:
 
 
 def _column(rows: list[Record], name: str) -> Floats:
-    return np.array([row[name] for row in rows], float)
+    return np.array([row.get(name) for row in rows], float)
 
 
 def _label(ax: Axes, axis: Axis, side: Literal["x", "y"]) -> None:
@@ -187,25 +237,38 @@ def _label(ax: Axes, axis: Axis, side: Literal["x", "y"]) -> None:
     if axis.unit == "label":
         letters = style.letters_in(0.7 * style.room_in_points(ax) / len(axis.labels))
         drawn.set_ticks(axis.scales, [style.wrapped(label, letters, 4) for label in axis.labels])
+        ax.set(**{f"{side}lim": (-0.5, len(axis.labels) - 0.5)})
         return
     if _is_log(axis):
         ax.set(**{f"{side}scale": "log"})
-    elif axis.is_whole:
-        drawn.set_major_locator(MaxNLocator(4 if style.is_narrow(ax) else 8, integer=True))
-    else:
-        drawn.set_major_locator(MaxNLocator(3 if style.is_narrow(ax) else 6))
-    are_round = _is_log(axis) and all(map(_is_round, axis.scales))
-    _format(drawn, lambda x: axis.show(x).replace(" us", " µs") if x >= 0 else "", axis.scales if are_round else ())
+    drawn.set_major_formatter(FuncFormatter(lambda x, _: axis.show(x).replace(" us", " µs")))
+    drawn.set_major_locator(_SweptTicks(axis.scales))
+    drawn.set_minor_formatter(NullFormatter())
+    drawn.set_minor_locator(FixedLocator(axis.scales, nbins=_MOST_TICKS))
 
 
-def _is_round(value: float) -> bool:
-    """Whether a value looks typed, as those of 1+2+4+8 or 400Gb/s do."""
-    return np.log2(value) % 1 == 0 or any(float(f"{each:.2g}") == each for each in (value, 8 * value))
+class _SweptTicks(Locator):
+    """Ticks at the values that were swept, without those whose labels would touch the one before."""
+
+    def __init__(self, scales: Sequence[float]) -> None:
+        self._scales = scales[:: len(scales) // _MOST_TICKS + 1]
+
+    def __call__(self) -> list[float]:
+        drawn: Any = self.axis
+        along = int(drawn.axis_name == "y")
+        places = drawn.axes.transData.transform([(x, x) for x in self._scales])[:, along] * 72 / drawn.figure.dpi
+        letters = max(len(drawn.get_major_formatter()(x)) for x in self._scales)
+        room = style.points() * (1.5 if along else 0.56 * letters + 0.8)
+        ticks, last = [], -np.inf
+        for x, place in zip(self._scales, places):
+            if place - last >= room:
+                ticks.append(x)
+                last = place
+        return ticks
 
 
-def _format(drawn: PlotAxis, show: Callable[[float], str], preferred: Sequence[float] = ()) -> None:
+def _format(drawn: PlotAxis, show: Callable[[float], str]) -> None:
     drawn.set_major_formatter(FuncFormatter(lambda x, _: show(x)))
     if drawn.get_scale() == "log":
-        is_in_bits = show(1e9).endswith("b/s")
-        drawn.set_major_locator(style.RoundLogLocator(1 / 8 if is_in_bits else 1, preferred))
+        drawn.set_major_locator(style.RoundLogLocator())
         drawn.set_minor_locator(NullLocator())

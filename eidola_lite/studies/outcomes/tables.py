@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from eidola_lite.display.names import heading
 from eidola_lite.display.summary import Summary
-from eidola_lite.display.tables import Column
+from eidola_lite.display.tables import Column, columns_of
+from eidola_lite.errors import listed
 from eidola_lite.studies.measures.metrics import is_more_better, metric_columns, show_metric
 from eidola_lite.studies.space.axes import Axis
-from eidola_lite.units import show_time
+from eidola_lite.studies.space.setups import PARTS
+from eidola_lite.units import show_size, show_time
 
 Document = Mapping[str, Any]
 Record = Mapping[str, Any]
@@ -67,18 +71,53 @@ def subject(document: Document) -> str:
     return " on ".join(document["fixed"][part] for part in ("workload", "topology") if part in document["fixed"])
 
 
+def ranking_metric(document: Document) -> str | None:
+    """The metric by which a search ranks its designs, if not by time or cost."""
+    return None if document["minimize"] in ("makespan", "cost") else document["minimize"]
+
+
 def summary(document: Document) -> Summary:
-    kind, sentences, commands = kind_of(document), document["explanation"].splitlines(), []
+    """Sum a document up for a terminal or a notebook."""
+    kind, sentences = kind_of(document), document["explanation"].splitlines()
+    commands, footnotes = [], []
     if kind == "search":
-        question, columns = _aim(document), _design_columns(document)
+        rows = _leading_designs(document, _MOST_DESIGNS)
+        question, columns = _aim(document), _design_columns(document, rows)
+        if len(rows) < len(document["designs"]):
+            footnotes.append(f"{_which_designs(document, rows)} `designs`, --json and --report have them all.")
         if command := document["best"] and document["best"]["command"]:
             sentences, commands = [*sentences, "To run the best again:"], [command]
     else:
         axes = axes_of(document)
-        question = " and ".join(f"{a.name} from {a.show(a.scales[0])} to {a.show(a.scales[-1])}" for a in axes)
-        columns = [] if kind == "limit" else (_map_columns if axes[1:] else _point_columns)(document, *axes)
-    title = f"{subject(document) or 'Search'}: {question}"
-    return Summary(title, columns, sentences, list(document["warnings"]), commands=commands)
+        question = " and ".join(map(_span, axes))
+        columns = (_limit_columns if kind == "limit" else _map_columns if axes[1:] else _point_columns)(document, *axes)
+    title = ": ".join(filter(None, [subject(document), question]))
+    return Summary(title, columns, sentences, list(document["warnings"]), commands=commands, footnotes=footnotes)
+
+
+def page(document: Document) -> Summary:
+    """Sum a document up for a page, which has every design, the bill and what was run."""
+    whole = replace(summary(document), inputs=document.get("inputs"), footnotes=())
+    if kind_of(document) != "search":
+        return whole
+    designs, bill = document["designs"], columns_of(document["bill"])
+    rows, more = _leading_designs(document, len(designs)), {}
+    if len(rows) < len(designs):
+        whole = replace(whole, footnotes=[_which_designs(document, rows)])
+        more["All designs"] = _design_columns(document, designs)
+    if costs_matter(document):
+        more["Bill"] = [Column.of("rate", each.values, show_rate) if each.title == "rate" else each for each in bill]
+    return replace(whole, columns=_design_columns(document, rows), more_tables=more)
+
+
+def show_rate(rate: float) -> str:
+    return show_size(rate, "B/s")
+
+
+def _span(axis: Axis) -> str:
+    if axis.unit == "label" or len(axis.scales) == 1:
+        return f"{axis.name} {listed(map(axis.show, axis.scales), 4)}"
+    return f"{axis.name} from {axis.show(axis.scales[0])} to {axis.show(axis.scales[-1])}"
 
 
 def shown_names(document: Document) -> list[str]:
@@ -87,23 +126,47 @@ def shown_names(document: Document) -> list[str]:
     return document["alternatives"] or [name for name in document["terms"] if any(row[f"{name}_s"] for row in rows)]
 
 
-def _point_columns(document: Document, axis: Axis) -> list[Column]:
-    points, is_contest = document["points"], bool(document["alternatives"])
-    metrics = [{name: row[name] for name in document.get("metrics", ()) if name in row} for row in points]
-
-    def makespan(row: Record) -> str:
+def _makespan_column(points: Sequence[Record]) -> Column:
+    def text(row: Record) -> str:
         time_s, error_s = row["makespan_s"], row["makespan_ci_s"]
-        return show_time(time_s) + (f" ± {error_s / time_s:.1%}" if error_s else "") if row["leader"] else ""
+        return "" if time_s is None else show_time(time_s) + (f" ± {error_s / time_s:.1%}" if error_s else "")
 
+    return Column("makespan", [row["makespan_s"] for row in points], list(map(text, points)))
+
+
+def _limit_columns(document: Document, axis: Axis) -> list[Column]:
+    """A limit's table has every value that was tried."""
+    points = document["points"]
+
+    def remark(row: Record) -> str:
+        return "the limit" if row[axis.name] == document["value"] else "" if row["status"] == "ok" else row["status"]
+
+    return [
+        Column.of(axis.name, (row[axis.name] for row in points), axis.show),
+        *metric_columns(points, document["metric"], exposed=False),
+        _makespan_column(points),
+        Column.named("leader", (row.get("leader") for row in points)),
+        Column.named("meets", (row["meets"] for row in points), "meets the target"),
+        Column.of("", map(remark, points)),
+    ]
+
+
+def _point_columns(document: Document, axis: Axis) -> list[Column]:
+    points, is_contest, contested = document["points"], bool(document["alternatives"]), document.get("competes_on")
+    metrics = [{name: row[name] for name in document.get("metrics", ()) if name in row} for row in points]
+    title = "best" if contested else "fastest" if is_contest else "leader"
     columns = [
         Column.of(axis.name, (row[axis.name] for row in points), axis.show),
-        Column.of("fastest" if is_contest else "leader", (row["leader"] or row["status"] for row in points)),
-        *metric_columns(metrics, document.get("metric"), exposed=False),
-        Column("makespan", [row["makespan_s"] for row in points], list(map(makespan, points))),
+        Column.of(title, (row["leader"] or row["status"] for row in points)),
     ]
+    if not contested:
+        columns += [*metric_columns(metrics, document.get("metric"), exposed=False), _makespan_column(points)]
     for name in shown_names(document):
-        if is_contest:
-            columns.append(Column.of(f"gain of {name}", (row[f"{name}_gain"] for row in points), "{:+.1%}".format))
+        if contested:
+            values = (row.get(f"{name}_{contested}") for row in points)
+            columns.append(Column.of(f"{heading(contested)}: {name}", values, partial(show_metric, contested)))
+        elif is_contest:
+            columns.append(Column.of(f"gain of {name}", (row[f"{name}_gain"] for row in points), "{:+z.1%}".format))
         else:
             title = f"{name}'s share" if any(each.title == name for each in columns) else name
             columns.append(Column.of(title, (row[f"{name}_share"] for row in points), "{:.0%}".format))
@@ -138,12 +201,33 @@ def costs_matter(document: Document) -> bool:
     return document["minimize"] == "cost" or len({row["cost"] for row in document["designs"]}) > 1
 
 
-def _design_columns(document: Document) -> list[Column]:
-    """With several machines, each is shown with its best layout, since one machine's layouts would hide the others."""
+def best_of_each_variant(document: Document) -> list[Record]:
+    """List the best layout of each machine, best first."""
     best: dict[int, Record] = {}
     for row in document["designs"]:
         best.setdefault(row["variant"], row)
-    rows = (list(best.values()) if len(best) > 1 else document["designs"])[:_MOST_DESIGNS]
+    return list(best.values())
+
+
+def _leading_designs(document: Document, most: int) -> list[Record]:
+    """Pick the first so many designs, and the whole Pareto front.
+
+    With several machines, each is shown with its best layout, since one machine's layouts would hide the others.
+    """
+    bests = best_of_each_variant(document)
+    ranks = {row["rank"] for row in (bests if len(bests) > 1 else document["designs"])[:most]}
+    return [row for row in document["designs"] if row["rank"] in ranks or row["pareto"]]
+
+
+def _which_designs(document: Document, rows: Sequence[Record]) -> str:
+    which = "the best"
+    if 1 < len(best_of_each_variant(document)) < len(document["designs"]):
+        which = "the best layout for each choice of the other settings"
+    which += ", and the whole Pareto front" if costs_matter(document) else ""
+    return f"These are {len(rows):,} of the {len(document['designs']):,} simulated designs: {which}."
+
+
+def _design_columns(document: Document, rows: Sequence[Record]) -> list[Column]:
     columns = [Column.of("rank", (row["rank"] for row in rows)), *differing_settings(document, rows)]
     columns += metric_columns([row["metrics"] for row in rows], document["minimize"], exposed=False)
     if not any("total_s" in row["metrics"] for row in rows):
@@ -151,17 +235,29 @@ def _design_columns(document: Document) -> list[Column]:
     columns.append(Column.of("vs fastest", (row["slowdown"] for row in rows), _slowdown))
     if costs_matter(document):
         columns.append(Column.named("cost", (row["cost"] for row in rows)))
+        columns.append(Column.named("pareto", (row["pareto"] or None for row in rows), "Pareto front"))
     return [*columns, Column.of("", map(_remark, rows))]
 
 
 def _slowdown(ratio: float) -> str:
-    return f"{ratio:,.1f}x" if ratio >= 2 else f"{ratio - 1:+.1%}" if ratio > 1 else ""
+    return f"{ratio:,.1f}x" if ratio >= 2 else f"{ratio - 1:+.1%}" if ratio > 1 + 5e-4 else ""
 
 
 def _remark(row: Record) -> str:
     if not row["within"]:
         return "too slow"
     return "best" if row["rank"] == 1 else "tie" if row["tie"] else ""
+
+
+def labels(document: Document, rows: Sequence[Record], *, layouts: bool = True) -> list[str]:
+    """Name each of some designs by the settings in which they differ. Without `layouts`, only the others count."""
+    if not layouts:
+        kept = {*PARTS, *(axis.name for axis in axes_of(document))}
+        rows = [{"settings": {name: each for name, each in row["settings"].items() if name in kept}} for row in rows]
+    columns = [
+        (("" if each.title in PARTS else f"{each.title}="), each.texts) for each in differing_settings(document, rows)
+    ]
+    return [", ".join(key + texts[n] for key, texts in columns if texts[n]) for n in range(len(rows))]
 
 
 def differing_settings(document: Document, rows: Sequence[Record]) -> list[Column]:

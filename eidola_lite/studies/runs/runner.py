@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 
 from eidola_lite.files.disk import PathLike
 from eidola_lite.runtime.progress import Progress, progress
-from eidola_lite.studies.measures.row import FAILED, RunRow
+from eidola_lite.studies.measures.row import FAILED, OK, RunRow
+from eidola_lite.studies.measures.warnings import named_warnings
 from eidola_lite.studies.runs.experiment import Experiment
 from eidola_lite.studies.runs.options import tolerance_note
 from eidola_lite.studies.runs.store import Store
@@ -16,7 +17,6 @@ from eidola_lite.studies.runs.workers import Workers
 from eidola_lite.studies.space.space import Task
 
 T = TypeVar("T")
-_MOST_WARNINGS = 5
 
 
 class _FellBackOnTolerance(Exception):
@@ -58,9 +58,9 @@ class Runner:
             raise _FellBackOnTolerance(row.tolerance)
         self.rows[task] = row
 
-    def warnings(self, rows: Iterable[RunRow]) -> list[str]:
-        """Gather the first few warnings of some rows, and add those about how the runs were made."""
-        found = list(dict.fromkeys(warning for row in rows for warning in row.warnings))[:_MOST_WARNINGS] + self.notes
+    def warnings(self, rows: Iterable[tuple[str, RunRow]]) -> list[str]:
+        """Gather the warnings of some named rows, and add those about how the runs were made."""
+        found = named_warnings((name, row.warnings) for name, row in rows if row.status == OK) + self.notes
         if self.store and self.store.doubt:
             found.append(
                 f"The store cannot tell whether some runs are up to date, as {self.store.doubt}. It keeps none of them."

@@ -100,8 +100,7 @@ class Designs:
             raise InputError("there is nothing to search: give over, such as layout or topology.nics=2+4+8")
         _check_size(math.prod(map(len, choices.values())), MOST_VARIANTS)
         choices["topology"] = [_without_keys(each, typed) for each in choices["topology"]]
-        shared, differences = zip(*map(by_difference, choices.values()))
-        self.subject = " on ".join(filter(None, shared[:2]))
+        differences = [by_difference(each)[1] for each in choices.values()]
         self.given = combinations(choices)
         """For each setup, its three parts as the user gave them."""
         self.alongside = list(alongside) if isinstance(alongside, list | tuple) else [alongside]

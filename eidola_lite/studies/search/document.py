@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from eidola_lite.display.summary import StudyInputs
 from eidola_lite.errors import counted
 from eidola_lite.studies.measures.amounts import are_token_counts, different_work
 from eidola_lite.studies.measures.row import why_alike
+from eidola_lite.studies.outcomes.tables import labels
 from eidola_lite.studies.runs.runner import Runner
 from eidola_lite.studies.search import wording
 from eidola_lite.studies.search.designs import Design, Designs
@@ -17,7 +19,7 @@ from eidola_lite.studies.search.rerun import specs_of
 from eidola_lite.version import VERSION
 
 
-def search_document(designs: Designs, pruning: Pruning, runner: Runner) -> dict[str, Any]:
+def search_document(designs: Designs, pruning: Pruning, runner: Runner, given: StudyInputs) -> dict[str, Any]:
     objective, within, error = pruning.objective, pruning.objective.within, pruning.error
     ranked = objective.ranked(pruning.tried)
     best, best_pace, front = ranked[0], min(each.pace for each in ranked), pareto_front(ranked)
@@ -34,6 +36,7 @@ def search_document(designs: Designs, pruning: Pruning, runner: Runner) -> dict[
             "slowdown": each.pace / best_pace if best_pace else 1.0,
             "cost": each.variant.cost,
             "metrics": each.row.metrics,
+            "memory_bytes": each.candidate and each.candidate.memory_bytes,
             "breakdown_s": each.row.terms,
             "unused_links": each.row.links and each.row.links["unused_text"],
             "within": (keeps_up := not objective.lateness(each, best_pace)),
@@ -46,7 +49,8 @@ def search_document(designs: Designs, pruning: Pruning, runner: Runner) -> dict[
     document: dict[str, Any] = {
         "format": "eidola-search/1",
         "version": VERSION,
-        "subject": designs.subject,
+        "subject": designs.space.subject(designs.space.setups),
+        "inputs": given | {"about": [f"The first design: {' '.join(best.row.about)}"]},
         "parameters": [axis.to_dict() for axis in designs.space.axes],
         "layouts": designs.has_layouts,
         "minimize": objective.name,
@@ -62,14 +66,14 @@ def search_document(designs: Designs, pruning: Pruning, runner: Runner) -> dict[
         "best": rows[0] if rows[0]["within"] else None,
         "bill": [line.to_dict() for line in best.variant.bill],
         "notes": list(_notes(ranked)),
-        "warnings": [
-            *_warnings(designs, pruning),
-            *runner.warnings(each.row for each in ranked),
-            *designs.prices.warnings([line for variant in variants for line in variant.bill]),
-        ],
     }
-    for row, label in zip(rows, wording.labels(document, rows)):
+    for row, label in zip(rows, labels(document, rows)):
         row["label"] = label or "as given"
+    document["warnings"] = [
+        *_warnings(designs, pruning),
+        *runner.warnings((f"rank {rank}", each.row) for rank, each in enumerate(ranked, start=1)),
+        *designs.prices.warnings([line for variant in variants for line in variant.bill]),
+    ]
     return document | {"explanation": wording.explanation(document)}
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from eidola_lite.studies.measures.metrics import metric_named
+from eidola_lite.studies.measures.metrics import metric_named, own_ranking
 from eidola_lite.studies.measures.row import OK
 from eidola_lite.studies.runs.runner import Runner
 from eidola_lite.studies.search.designs import Design, Designs, Variant
@@ -150,6 +150,7 @@ class Pruning:
             return
         if not self.tried:  # only a run can tell which metrics there are
             name = metric_named(self.objective.name, design.row.metrics, also=(MAKESPAN, COST))
+            name = (name == MAKESPAN and own_ranking(design.row.metrics)) or name
             self.objective = replace(self.objective, name=name)
         self.tried.append(design)
         if design.candidate:

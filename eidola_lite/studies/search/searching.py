@@ -20,6 +20,7 @@ from eidola_lite.studies.search.document import search_document
 from eidola_lite.studies.search.objective import COST, MAKESPAN, Objective
 from eidola_lite.studies.search.prices import PricesLike, load_prices
 from eidola_lite.studies.search.pruning import Pruning
+from eidola_lite.studies.space.repeating import study_inputs
 from eidola_lite.studies.space.space import Parameters
 from eidola_lite.units.arguments import boolean
 
@@ -79,11 +80,13 @@ def search(
         >>> found.best["topology"], found.best["makespan_s"]
         ('switch:gpus=8,latency=1us,bandwidth=100GB/s', 0.000168)
     """
+    arguments = dict(locals())
     seed, options = units.whole(seed, "seed"), RunOptions.of(tolerance, expand, fold)
     exhaustive = boolean(exhaustive, "exhaustive")
     limit = None if within is None else Target.of(within, "within")
     objective = Objective(_OWN_NAMES.get(squash(str(minimize)), str(minimize)), limit)
     designs = Designs((workload, topology, sync), alongside, over, load_prices(prices), seed)
+    given = study_inputs(search, arguments, designs.space)
 
     def study(runner: Runner) -> StudyOutcome:
         pruning = Pruning(objective, designs, runner, exhaustive=exhaustive)
@@ -95,7 +98,7 @@ def search(
                 raise
         if not pruning.tried:
             raise InputError(f"no design ran to its end. The first: {pruning.failures[0]}")
-        return StudyOutcome(search_document(designs, pruning, runner), runner.reused)
+        return StudyOutcome(search_document(designs, pruning, runner, given), runner.reused)
 
     # The differences that a search calls a tie are far larger than those that a tolerance makes.
     experiment = Experiment(designs.space, options)

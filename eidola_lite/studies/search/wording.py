@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from eidola_lite.display.names import heading
 from eidola_lite.errors import counted, listed
+from eidola_lite.studies.measures.margins import LEVEL, Showing, behind, cause, margin
 from eidola_lite.studies.measures.metrics import show_metric, whole_time_s
-from eidola_lite.studies.outcomes.tables import Document, Record, costs_matter, differing_settings
-from eidola_lite.studies.search.objective import COST, MAKESPAN
-from eidola_lite.studies.space.setups import PARTS
-from eidola_lite.units import show_time
+from eidola_lite.studies.outcomes.tables import Document, Record, costs_matter, labels, ranking_metric
+from eidola_lite.studies.search.objective import COST
+from eidola_lite.units import show_size, show_time
 
 _LEFT_OUT = {
     "invalid": "cannot run",
@@ -21,22 +21,25 @@ _LEFT_OUT = {
     "failed": "failed",
     "interrupted": "were not reached",
 }
-_TERMS = {"idle": "a late start or the host", "sync": "synchronization", "launch": "launches"}
+_MOST_NAMED_TIES = 2
+_NEARLY_FULL = 0.95
+"""A design that takes this share of a GPU's memory is said to be close to it."""
 
 
 def explanation(document: Document) -> str:
     """Say why the best wins, what ties with it, and what was left out."""
     lines = ["Stopped early: this is the best so far."] if document["interrupted"] else []
-    lines += [*document["notes"], _why(document), *_ties(document), _tally(document)]
+    lines += [*document["notes"], _why(document), *_ties(document), *_close_calls(document), _tally(document)]
     return "\n".join([*lines, f"Costs are in {document['cost_unit']}."] if costs_matter(document) else lines)
 
 
-def labels(document: Document, rows: Sequence[Record]) -> list[str]:
-    """Name each of some designs by the settings in which they differ."""
-    columns = [
-        (("" if each.title in PARTS else f"{each.title}="), each.texts) for each in differing_settings(document, rows)
-    ]
-    return [", ".join(key + texts[n] for key, texts in columns if texts[n]) for n in range(len(rows))]
+def _showing(row: Record) -> Showing:
+    return Showing(_time_s(row), row["metrics"], row["breakdown_s"])
+
+
+def _name_beside(document: Document, best: Record, other: Record) -> str:
+    """Name a design by what it does differently from the best."""
+    return f"rank {other['rank']} ({labels(document, [best, other])[1]})"
 
 
 def _time_s(row: Record) -> float:
@@ -56,18 +59,19 @@ def _why(document: Document) -> str:
     opening = f"The best is {best['label']}"
     if name == COST:
         return f"{opening}: {_why_cheapest(document, best)}."
-    if len(rows) == 1:
-        return f"{opening}, at {show_time(_time_s(best))}: no other design could beat it."
+    metric = ranking_metric(document)
+    figure = (
+        f"{heading(name)} of {show_metric(name, best['metrics'].get(name))}" if metric else show_time(_time_s(best))
+    )
+    opening += f", {'with' if metric else 'at'} {figure}"
+    rivals = [row for row in rows[1:] if row["within"] and (not metric or metric in row["metrics"])]
+    if not rivals:
+        return f"{opening}: no other design {'keeps up' if rows[1:] else 'could beat it'}."
     # Between designs that tie, a reason would explain noise.
-    rival = next((row for row in rows[1:] if not row["tie"]), rows[-1])
-    rival_name = f"rank {rival['rank']} ({labels(document, [best, rival])[1]})"
-    if name != MAKESPAN:
-        ours, theirs = (show_metric(name, row["metrics"].get(name)) for row in (best, rival))
-        return f"{opening}: its {heading(name)} is {ours}, against {theirs or 'none'} for {rival_name}."
-    if rival["slowdown"] == best["slowdown"]:
-        return f"{opening}, only by its cost or its place in the list: all take {show_time(_time_s(best))}."
-    ahead = rival["slowdown"] / best["slowdown"] - 1
-    return f"{opening}: {rival_name} is {ahead:.1%} slower{_cause(best, rival)}."
+    rival = next((row for row in rivals if not row["tie"]), rivals[-1])
+    if behind(_showing(best), _showing(rival), metric) <= LEVEL:
+        return f"{opening}, but all are level: it is first only by a hair, its cost or its place in the list."
+    return f"{opening}: {_name_beside(document, best, rival)} {margin(_showing(best), _showing(rival), metric)}."
 
 
 def _why_cheapest(document: Document, best: Record) -> str:
@@ -82,47 +86,40 @@ def _why_cheapest(document: Document, best: Record) -> str:
         )
     if cheaper := [row for row in rows if row["cost"] < best["cost"]]:
         nearest = min(cheaper, key=lambda row: row["slowdown"])
-        reason += f", while any cheaper one is at least {nearest['slowdown'] - 1:.1%} slower{_cause(best, nearest)}"
+        reason += f", while any cheaper one is at least {nearest['slowdown'] - 1:.1%} slower{cause(_showing(best), _showing(nearest))}"
     return reason
 
 
-def _cause(best: Record, rival: Record) -> str:
-    """Say where most of the rival's extra time goes, for as many tokens as the best does."""
-    ours, theirs = _where_time_goes(best), _where_time_goes(rival)
-    scale = best["metrics"].get("tokens", 1) / rival["metrics"].get("tokens", 1)
-    extra = {what: theirs.get(what, 0) * scale - time for what, time in ours.items()}
-    what = max(extra, key=extra.__getitem__)
-    if extra[what] <= 0:
-        return ""
-    return f", mostly from {what} ({show_time(theirs[what] * scale)} against {show_time(ours[what])})"
-
-
-def _where_time_goes(row: Record) -> dict[str, float]:
-    metrics = row["metrics"]
-    exposed = {name: time for name, time in metrics.items() if name.startswith("exposed_")}
-    if "total_s" in metrics:  # the terms are those of a sample, which is mostly the prefill
-        return {
-            "the prefill": metrics["first_token_s"],
-            "the later tokens": metrics["total_s"] - metrics["first_token_s"],
-        }
-    if not exposed:
-        return {_TERMS.get(term, term): time for term, time in row["breakdown_s"].items()}
-    times = {f"exposed {name.split('_')[1]}-parallel traffic": time for name, time in exposed.items()}
-    times["the pipeline's bubble"] = metrics["bubble"] * row["makespan_s"]
-    return times | {"longer kernels and late peers": row["makespan_s"] - sum(times.values())}
-
-
 def _ties(document: Document) -> Iterator[str]:
-    error = f"our validated error of {document['error']:.0%}"
-    if ties := sum(row["tie"] for row in document["designs"]):
-        others = "and so may some that were not simulated" if document["left_out"]["bound"] else ""
-        yield f"It ties with {counted(ties, 'other design')}, closer than {error}{others and ', ' + others}."
-    best = document["best"]
-    misses = [row for row in document["designs"] if best and not row["within"] and row["cost"] < best["cost"]]
-    if document["minimize"] == COST and any(
-        row["slowdown"] <= best["slowdown"] * (1 + document["error"]) for row in misses
-    ):
-        yield f"In time it ties with a cheaper design that misses the limit: they are closer than {error}."
+    """Name the designs that real hardware might put ahead of the best."""
+    best, rows = document["best"], document["designs"]
+    error = f"closer than our validated error of {document['error']:.0%}"
+    if ties := [_name_beside(document, best, row) for row in rows if row["tie"]]:
+        others = " So may some that were not simulated." if document["left_out"]["bound"] else ""
+        yield f"It ties with {listed(ties, _MOST_NAMED_TIES)}: they are {error}.{others}"
+    misses = [row for row in rows if best and not row["within"] and row["cost"] < best["cost"]]
+    if document["minimize"] == COST and misses:
+        nearest = min(misses, key=lambda row: row["slowdown"])
+        if nearest["slowdown"] <= best["slowdown"] * (1 + document["error"]):
+            name = _name_beside(document, best, nearest)
+            yield f"In time it ties with {name}, which is cheaper but misses the limit: they are {error}."
+
+
+def _close_calls(document: Document) -> Iterator[str]:
+    """Say if the best is so near to the limit on its time, or to the GPU's memory, that a real run may be over it."""
+    if not (best := document["best"]):
+        return
+    is_its_own_measure = document["within"] is not None and best["slowdown"] == 1
+    if document["limit_s"] and not is_its_own_measure:
+        slack = 1 - _time_s(best) / document["limit_s"]
+        if slack < document["error"]:
+            yield (
+                f"It is close to the limit: {show_time(_time_s(best))} is only {slack:.1%} under "
+                f"{show_time(document['limit_s'])}, so real hardware may miss it."
+            )
+    needed, held = best["metrics"].get("peak_memory_bytes", 0), best["memory_bytes"]
+    if held and needed > _NEARLY_FULL * held:
+        yield f"It is close to the limit of a GPU's memory: it needs {show_size(needed)} of {show_size(held)}."
 
 
 def _tally(document: Document) -> str:

@@ -54,6 +54,11 @@ class Axis:
     def is_whole(self) -> bool:
         return self.unit in ("B", "count", "label")
 
+    @property
+    def is_discrete(self) -> bool:
+        """Whether a value between two that ran may not exist, as with 57.27 GPUs."""
+        return self.unit in ("count", "label")
+
     def read(self, given: Any, name: str) -> float:
         """Find the position of a value that a user typed. `name` is the argument's, for an error."""
         if self.unit != "label":
@@ -131,10 +136,15 @@ class Axis:
         return min(max(round(middle), math.floor(low) + 1), math.ceil(high) - 1)
 
     def zero(self, low: float, high: float, at_low: float, at_high: float) -> float:
-        """Find where a straight line through two values of opposite signs is zero."""
-        if self.unit == "label":
-            return high if at_high else low
-        return float(f"{low + (high - low) * at_low / (at_low - at_high):.6g}") if at_low != at_high else low
+        """Find where a straight line through two values of opposite signs is zero.
+
+        On a discrete axis this is the first of the two positions at which it has got there.
+        """
+        if self.is_discrete:
+            return high if at_low else low
+        if at_low == at_high:
+            return low
+        return self.rounded(float(f"{low + (high - low) * at_low / (at_low - at_high):.6g}"))
 
 
 def _plain_number(x: float) -> str:

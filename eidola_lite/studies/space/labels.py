@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from eidola_lite.errors import InputError
@@ -26,11 +26,11 @@ def name_and_keys(thing: Any) -> tuple[str, dict[str, Any]]:
             return (spec, {}) if exists(spec) else parse_spec(spec)
         except InputError:  # a policy of the user's may call itself anything
             return spec, {}
-    return str(getattr(thing, "name", thing)), {}
+    return str(getattr(thing, "name", getattr(thing, "__name__", thing))), {}
 
 
-def by_difference(things: Sequence[Any]) -> tuple[str, list[str]]:
-    """Find what several specs or objects share, and what tells each from the others.
+def by_difference(things: Sequence[Any], varied: Collection[str] = ()) -> tuple[str, list[str]]:
+    """Find what several specs or objects share, and what tells each from the others. `varied` keys are left out.
 
     >>> by_difference(["step:model=small,tensor=2", "step:model=small,tensor=4"])
     ('step:model=small', ['tensor=2', 'tensor=4'])
@@ -38,7 +38,7 @@ def by_difference(things: Sequence[Any]) -> tuple[str, list[str]]:
     names, keys = zip(*map(name_and_keys, things))
     if len(set(names)) == len(names) > 1 and not any(isinstance(each, str) for each in things):
         return "", list(names)  # a builder's object knows all its keys, and not which of them the user cares about
-    texts = [{key: f"{key}={value}" for key, value in each.items()} for each in keys]
+    texts = [{key: f"{key}={value}" for key, value in each.items() if key not in varied} for each in keys]
     common = {key: text for key, text in texts[0].items() if all(each.get(key) == text for each in texts)}
     are_named_alike = len(set(names)) == 1
     labels = []

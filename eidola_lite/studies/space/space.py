@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from eidola_lite.errors import InputError
 from eidola_lite.studies.space.axes import MOST_POINTS, Axis
+from eidola_lite.studies.space.labels import by_difference
 from eidola_lite.studies.space.scales import Spacing, lay_out
 from eidola_lite.studies.space.setups import Setup, parameter_name
 
@@ -62,6 +63,18 @@ class Space:
     @property
     def place_count(self) -> int:
         return math.prod(len(axis.scales) for axis in self.axes)
+
+    def subject(self, setups: Sequence[Setup]) -> str:
+        """Name the workload and the machine of some setups with their keys, as far as those stay the same."""
+        shared = []
+        for part in ("workload", "topology"):
+            things = [(part == "workload" and each.source) or getattr(each, part) for each in setups]
+            varied = [axis.name.removeprefix(f"{part}.") for axis in self.axes]
+            shared.append(things[0] is not None and by_difference(things, varied)[0])
+        return " on ".join(name for name in shared if name)
+
+    def name_of(self, place: Place) -> str:
+        return ", ".join(f"{axis.name}={axis.show(x)}" for axis, x in zip(self.axes, place))
 
     def values(self, place: Place) -> dict[str, Any]:
         """What each parameter is set to at a place."""

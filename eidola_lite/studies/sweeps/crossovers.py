@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import statistics
 from collections.abc import Iterator, Sequence
@@ -23,10 +24,16 @@ def crossovers(points: Sequence[Point], axis: Axis) -> list[dict[str, Any]]:
     rows = []
     for before, after in lead_changes(points):
         old, new, low, high = before.leader, after.leader, before.x, after.x
-        if ties := [point.x for point in points if low < point.x < high]:
-            low, at, high = ties[0], statistics.median_low(ties), ties[-1]
+        span = [point for point in points if low <= point.x <= high]
+        if ties := span[1:-1]:
+            low, high = ties[0].x, ties[-1].x
+        if level := [point.x for point in ties if not point.lead(old, new).mean]:
+            at = statistics.median_low(level)
         else:
-            at = axis.zero(low, high, before.lead(old, new).mean, after.lead(old, new).mean)
+            leads = [(point.x, point.lead(old, new).mean) for point in span]
+            (x, ahead), (next_x, behind) = next(pair for pair in itertools.pairwise(leads) if pair[1][1] < 0)
+            at = axis.zero(x, next_x, ahead, behind)
+            low, high = min(low, x), max(high, next_x)
         found = {
             "at": at,
             "low": low,

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from eidola_lite.display.summary import StudyInputs
 from eidola_lite.results.overview import headline
 from eidola_lite.studies.measures.row import OK
 from eidola_lite.studies.measures.terms import TIE
@@ -15,7 +16,7 @@ from eidola_lite.studies.sweeps.crossovers import crossovers, exponent
 from eidola_lite.studies.sweeps.points import Line, Point
 from eidola_lite.studies.sweeps.survey import PointSurvey
 from eidola_lite.studies.sweeps.verdict import TOO_NARROW, Judge, Prediction, no_ruling
-from eidola_lite.studies.sweeps.wording import explanation
+from eidola_lite.studies.sweeps.wording import explanation, widest_margins
 
 
 def candidates(survey: PointSurvey) -> list[str]:
@@ -23,7 +24,7 @@ def candidates(survey: PointSurvey) -> list[str]:
     return list(survey.plan.alternatives or dict.fromkeys(name for point in survey.good for name in point.times))
 
 
-def sweep_document(survey: PointSurvey, prediction: Prediction | None) -> dict[str, Any]:
+def sweep_document(survey: PointSurvey, prediction: Prediction | None, given: StudyInputs) -> dict[str, Any]:
     plan, axis, own, names = survey.plan, survey.axis, survey.own_lines, candidates(survey)
     asked, points = set(axis.scales), [point for line in own for point in line.in_order]
     evidence = _ruling(survey, own[0], prediction)
@@ -34,13 +35,14 @@ def sweep_document(survey: PointSurvey, prediction: Prediction | None) -> dict[s
     metrics = list(dict.fromkeys(name for point in survey.good for name in point.metrics))
     unused = notes.unused_links(survey)  # which say better than `close_calls` why nothing changed
     warnings = [*survey.run_warnings(), *itertools.islice(notes.wide_crossovers(survey), 1)]
-    document = survey.inputs("sweep") | {
+    document = survey.inputs("sweep", given) | {
         "terms": [] if plan.alternatives else names,
         "alternatives": list(plan.alternatives),
         "metrics": metrics,
         "metric": survey.metric or headline(metrics),
         "follows_metric": survey.metric is not None and not plan.alternatives and len(survey.space.axes) == 1,
-        "notes": [*unused, *notes.unequal_work(survey)],
+        "competes_on": survey.metric if plan.alternatives else None,
+        "notes": [*unused, *notes.unequal_work(survey), *notes.too_large(survey)],
         "points": [_point_row(survey, point, names) for point in points if point.x in asked],
         "extra_points": [_point_row(survey, point, names) for point in points if point.x not in asked],
         "crossovers": [
@@ -61,7 +63,8 @@ def sweep_document(survey: PointSurvey, prediction: Prediction | None) -> dict[s
     # An alternative that is called idle keeps its name.
     runs = [] if plan.alternatives else [run for point in survey.good for run in point.runs]
     idle_cause = max(runs, key=lambda run: run.terms.get("idle", 0)).idle_cause if runs else "idle"
-    return document | {"explanation": explanation(document, idle_cause)}
+    margins = list(widest_margins([point for point in points if point.x in asked and not point.failure], survey.space))
+    return document | {"explanation": explanation(document, margins, idle_cause)}
 
 
 def _point_row(survey: PointSurvey, point: Point, names: list[str]) -> dict[str, Any]:
@@ -79,6 +82,8 @@ def _point_row(survey: PointSurvey, point: Point, names: list[str]) -> dict[str,
         **{f"{name}_ci_s": time.known_error for name, time in times.items()},
         **{f"{name}_{share}": point.total_s and point.scores.get(name, 0.0) / point.total_s for name in names},
     }
+    for name, showing in point.showings.items() if survey.metric else ():
+        figures[f"{name}_{survey.metric}"] = showing.metrics.get(str(survey.metric))
     return survey.row(point.place, figures)
 
 

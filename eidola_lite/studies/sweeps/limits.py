@@ -13,11 +13,13 @@ from eidola_lite.files.disk import PathLike
 from eidola_lite.files.inputs import remembers_inputs
 from eidola_lite.specs import PolicyLike, TopologyLike, WorkloadLike
 from eidola_lite.studies.measures.amounts import are_token_counts, different_work
-from eidola_lite.studies.measures.metrics import Target, badness, is_more_better, show_metric
+from eidola_lite.studies.measures.metrics import Target, badness, is_more_better, own_ranking, show_metric
+from eidola_lite.studies.measures.terms import TIE
 from eidola_lite.studies.outcomes.outcome import StudyOutcome
 from eidola_lite.studies.runs.experiment import Experiment
 from eidola_lite.studies.runs.options import RunOptions
 from eidola_lite.studies.runs.runner import Runner, conduct
+from eidola_lite.studies.space.repeating import study_inputs
 from eidola_lite.studies.space.scales import Spacing
 from eidola_lite.studies.space.space import Parameters
 from eidola_lite.studies.sweeps.estimates import SampleMean
@@ -81,7 +83,9 @@ def find_limit(
         ...                    vary={"topology.bandwidth": "25GB/s..400GB/s"})
         >>> print(limit.explain())
         The least topology.bandwidth that keeps the makespan within 168 us is 100 GB/s: it takes 168 us.
+        At 98.92 GB/s it takes 169.5 us. At the limit bandwidth leads, with 83% of the time.
     """
+    arguments = dict(locals())
     if metric is None:
         Target.of(target, "target")  # so that a wrong one is refused before any run
     plan = SweepPlan.of((workload, topology, sync), alongside, vary, Spacing.of(spacing, points), seed, repeats)
@@ -96,12 +100,15 @@ def find_limit(
             survey.metric = "total_s"  # the makespan is that of a sample
         goal = _Goal(Target.of(target, "target", survey.metric or "makespan_s"), line.good)
         survey.narrow(lambda _: goal.is_met)
-        document: dict[str, Any] = survey.inputs("limit") | {
+        document: dict[str, Any] = survey.inputs("limit", study_inputs(find_limit, arguments, plan.space)) | {
             "metric": survey.metric,
             "target": goal.limit,
             "target_s": goal.limit if is_time(goal.column) else None,
             **dict.fromkeys(["value", "bound", "makespan_s"]),
-            "points": [survey.row(p.place, p.figures | {"meets": goal.is_met(p)}) for p in line.in_order],
+            "points": [
+                survey.row(point.place, point.figures | {"meets": goal.is_met(point), "leader": _leader(point)})
+                for point in line.in_order
+            ],
             **_answer(survey, goal),
         }
         return StudyOutcome(
@@ -112,12 +119,17 @@ def find_limit(
     return conduct(experiment, study, "Sweeping", store, workers, scheduler)
 
 
+def _leader(point: Point) -> str | None:
+    return None if point.failure else point.leader
+
+
 class _Goal:
     """A target, once the points have shown what a relative one comes to."""
 
     def __init__(self, target: Target, points: Sequence[Point]) -> None:
         self._target, self.column = target, target.column
-        self._best = self.value(min(points, key=self.badness)).mean if points else 0.0
+        fitting = [point for point in points if point.metrics.get("fits", True)] or points
+        self._best = self.value(min(fitting, key=self.badness)).mean if points else 0.0
         self.limit = target.limit(self._best)
 
     def value(self, point: Point) -> SampleMean:
@@ -127,15 +139,18 @@ class _Goal:
         return badness(self.column, self.value(point).mean)
 
     def is_met(self, point: Point) -> bool | None:
-        """Whether the worse end of the point's interval meets the target. A point that failed gives None."""
+        """Whether the worse end of the point's interval meets the target, and it fits. A failed point gives None."""
         if point.failure:
             return None
+        if point.metrics.get("fits") is False:
+            return False
         mean, error = self.value(point).mean, self.value(point).known_error or 0
         return mean - error >= self.limit if is_more_better(self.column) else mean + error <= self.limit
 
     def show(self, point: Point) -> str:
         mean, error = self.value(point).mean, self.value(point).known_error
-        return show_metric(self.column, mean) + (f" ± {error / mean:.1%}" if error else "")
+        text = show_metric(self.column, mean) + (f" ± {error / mean:.1%}" if error else "")
+        return text if point.metrics.get("fits", True) else f"{text}, but doesn't fit in memory"
 
     def __str__(self) -> str:
         """Word the target, as in 'keeps the makespan within 168 us'."""
@@ -175,5 +190,9 @@ def _answer(survey: PointSurvey, goal: _Goal) -> dict[str, Any]:
     if point.random and len(point.runs) == 1:
         warnings.append("The work is random, and this is the limit for one seed. Add repeats.")
     words = f"The {bound} {axis.name} that {goal} is {axis.show(point.x)}: {reaches} {goal.show(point)}."
+    words += f"\nAt {axis.show(miss.x)} {reaches} {goal.show(miss)}."
+    if point.leader != TIE and not own_ranking(point.metrics):
+        term = point.runs[0].idle_cause if point.leader == "idle" else point.leader
+        words += f" At the limit {term} leads, with {point.scores[point.leader] / point.total_s:.0%} of the time."
     found = {"value": axis.entry(point.x), "bound": bound, "makespan_s": point.makespan.mean}
     return found | {"warnings": warnings, "explanation": words}

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from eidola_lite.errors import listed
 from eidola_lite.studies.measures.amounts import are_token_counts, different_work
+from eidola_lite.studies.measures.margins import LEVEL, together
 from eidola_lite.studies.measures.row import why_alike
 from eidola_lite.studies.measures.terms import TIE
 from eidola_lite.studies.space.axes import Axis
@@ -55,6 +56,15 @@ def unequal_work(survey: PointSurvey) -> Iterator[str]:
             return
 
 
+def too_large(survey: PointSurvey) -> Iterator[str]:
+    """Say where an alternative is out of the contest."""
+    asked = [line.points[x] for line in survey.own_lines for x in survey.axis.scales if not line.points[x].failure]
+    for name in survey.plan.alternatives:
+        if places := [survey.space.name_of(point.place) for point in asked if name in point.too_large]:
+            where = "any point" if len(places) == len(asked) else together(places)
+            yield f"{name} cannot win at {where}: it doesn't fit in memory."
+
+
 def wide_crossovers(survey: PointSurvey) -> Iterator[str]:
     """Name each crossover that a failed point kept from being narrowed."""
     show = survey.axis.show
@@ -71,13 +81,15 @@ def close_calls(survey: PointSurvey) -> Iterator[str]:
     low, high = survey.plan.within or (axis.scales[0], axis.scales[-1])
     asked = {*axis.scales, low, high} if len(survey.space.axes) == 1 else ()
     decisive = [point for point in survey.lines[0].good if point.x in asked and low <= point.x <= high]
-    together: dict[tuple[str, ...], list[str]] = {}
-    for point in (point for point in decisive if len(point.ranking) > 1):
+    close: dict[tuple[str, ...], list[str]] = {}
+    for point in (
+        point for point in decisive if len(point.ranking) > 1 and not (point.alternatives and point.leader == TIE)
+    ):
         first, second = point.ranking[:2]
         lead = point.lead(first, second)
         if lead.mean <= CLOSE * abs(point.scores[first]) or (len(point.runs) > 1 and lead.mean <= lead.error()):
-            together.setdefault(tuple(sorted([first, second])), []).append(axis.show(point.x))
-    for (first, second), places in together.items():
+            close.setdefault(tuple(sorted([first, second])), []).append(axis.show(point.x))
+    for (first, second), places in close.items():
         yield f"{first} and {second} lead together at {listed(places, 5)}: they are within {CLOSE:.0%}, or the noise."
     contests = [point for point in survey.good if point.alternatives]
     if contests and all(point.leader == TIE and not any(point.scores.values()) for point in contests):
@@ -85,5 +97,5 @@ def close_calls(survey: PointSurvey) -> Iterator[str]:
             "No alternative changes the time at any point. If the waiting is inside collectives, a policy sets "
             "their time only with --expand (expand=True)."
         )
-    elif losing := [axis.show(point.x) for point in decisive if max(point.scores.values()) < 0]:
+    elif losing := [axis.show(point.x) for point in decisive if max(point.scores.values()) < -LEVEL * point.total_s]:
         yield f"Every alternative is slower than no change at {listed(losing, 5)}."

@@ -9,14 +9,12 @@ from functools import cached_property
 from typing import Any
 
 from eidola_lite.studies.measures.amounts import are_token_counts
+from eidola_lite.studies.measures.margins import LEVEL, Showing
 from eidola_lite.studies.measures.metrics import badness
 from eidola_lite.studies.measures.row import OK, RunRow
 from eidola_lite.studies.measures.terms import TIE, Times
 from eidola_lite.studies.space.space import Place
 from eidola_lite.studies.sweeps.estimates import SampleMean
-
-_LEVEL = 1e-4
-"""Alternatives tie if their times are within this share of each other."""
 
 
 @dataclass(frozen=True)
@@ -80,12 +78,30 @@ class Point:
 
     @cached_property
     def metrics(self) -> dict[str, float | bool]:
+        return self._mean_metrics([run.metrics for run in self.runs])
+
+    def _mean_metrics(self, seeds: Sequence[dict[str, float | bool]]) -> dict[str, float | bool]:
         """Each metric's mean over the seeds. What is true or false must be true for all."""
         means: dict[str, float | bool] = {}
-        for name, first in self.runs[0].metrics.items():
-            samples = [run.metrics.get(name, first) for run in self.runs]
+        for name, first in seeds[0].items():
+            samples = [metrics.get(name, first) for metrics in seeds]
             means[name] = all(samples) if isinstance(first, bool) else self.estimate(samples).mean
         return means
+
+    @cached_property
+    def showings(self) -> dict[str, Showing]:
+        """How each alternative did, on average over the seeds."""
+        found = {}
+        for name, runs in self.alternatives.items():
+            times, metrics, terms = zip(*(run.showing for run in runs))
+            found[name] = Showing(self.estimate(times).mean, self._mean_metrics(metrics), self._mean_metrics(terms))
+        return found
+
+    @cached_property
+    def too_large(self) -> list[str]:
+        """The alternatives that don't fit in memory where another does. They cannot lead."""
+        names = [name for name, showing in self.showings.items() if not showing.fits]
+        return names if len(names) < len(self.alternatives) else []
 
     def estimate(self, samples: Sequence[float]) -> SampleMean:
         return SampleMean.of(samples, self.random)
@@ -115,18 +131,26 @@ class Point:
 
     def lead(self, name: str, other: str) -> SampleMean:
         """How far one is ahead of the other. Both saw the same noise, so they are compared seed by seed."""
+        if forfeit := (other in self.too_large) - (name in self.too_large):
+            return SampleMean(forfeit * self.total_s, 0.0, len(self.runs))
         sign = -1 if self.alternatives else 1
         return self.estimate([sign * (a - b) for a, b in zip(self._samples(name), self._samples(other))])
 
     @cached_property
     def ranking(self) -> list[str]:
-        return sorted(self.scores, key=lambda name: -self.scores[name])
+        return sorted(self.scores, key=lambda name: (name in self.too_large, -self.scores[name]))
 
     @cached_property
+    def leaders(self) -> list[str]:
+        """The first of the ranking, and those that tie with it."""
+        first, level = self.ranking[0], 0.0
+        if self.alternatives:
+            level = max(LEVEL, *(run.tolerance for run in self.first_runs)) * self.time(first).mean
+        return [name for name in self.times if self.lead(first, name).mean <= level]
+
+    @property
     def leader(self) -> str:
-        first, *rest = self.ranking
-        level = _LEVEL * self.total_s if self.alternatives else 0
-        return TIE if rest and self.scores[first] - self.scores[rest[0]] <= level else first
+        return TIE if len(self.leaders) > 1 else self.ranking[0]
 
 
 @dataclass(eq=False)

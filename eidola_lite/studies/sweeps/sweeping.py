@@ -18,6 +18,7 @@ from eidola_lite.studies.runs.options import RunOptions
 from eidola_lite.studies.runs.runner import Runner, conduct
 from eidola_lite.studies.runs.store import SWEEP_FILE
 from eidola_lite.studies.space.changes import NamedChanges
+from eidola_lite.studies.space.repeating import study_inputs
 from eidola_lite.studies.space.scales import Spacing
 from eidola_lite.studies.space.space import Parameters, typed_values
 from eidola_lite.studies.sweeps.crossovers import formula_knows, formula_lead, lead_changes
@@ -94,9 +95,11 @@ def sweep(
         ...              predict="bandwidth", within="1MiB..64MiB")
         >>> print(ring.explain())
         latency leads up to 1.6 MB (the formula says 1.6 MB), and then bandwidth.
+        The largest shares of the time: latency 60% at 1 MiB, bandwidth 99% at 256 MiB.
         Growth exponents: latency 0.00, bandwidth 1.00.
         Verdict: confirmed. bandwidth leads from 1.6 MB to 64 MiB, and still does at the top.
     """
+    arguments = dict(locals())
     if predict is not None and within is None:
         raise InputError("predict needs within, the range that the decision is about, as in 1MiB..64MiB")
     if formula is not None and not callable(formula):
@@ -118,7 +121,8 @@ def sweep(
 
     def study(runner: Runner) -> StudyOutcome:
         survey = PointSurvey(plan, runner, metric, formula)
-        return StudyOutcome(sweep_document(survey, _explore(survey, guess)), runner.reused)
+        given = study_inputs(sweep, arguments, space)
+        return StudyOutcome(sweep_document(survey, _explore(survey, guess), given), runner.reused)
 
     outcome = conduct(experiment, study, "Sweeping", store, workers, scheduler)
     if store is not None:

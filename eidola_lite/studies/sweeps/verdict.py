@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from eidola_lite.errors import InputError, counted, quoted
+from eidola_lite.studies.measures.margins import together
 from eidola_lite.studies.measures.terms import TIE
 from eidola_lite.studies.space.axes import Axis
 from eidola_lite.studies.sweeps.crossovers import crossovers, lead_changes
@@ -129,7 +130,7 @@ class Judge:
     def _edge(self, inner: Point, outer: Point) -> float:
         """Find the border between a point where the prediction is ahead and its neighbour, where it is not."""
         prediction = self._prediction
-        if self._axis.unit == "label":
+        if self._axis.is_discrete:
             return inner.x
         for row in crossovers(self._all, self._axis) if len(prediction.names) == 1 else ():
             if row["low"] <= outer.x <= row["high"] and row["to" if outer.x < inner.x else "from"] == inner.leader:
@@ -162,8 +163,10 @@ class Judge:
 
     def _state(self, point: Point) -> str:
         if len(names := self._prediction.names) > 1:
-            return "the order is " + " > ".join(sorted(names, key=lambda name: -point.scores.get(name, 0)))
-        return f"{' and '.join(point.ranking[:2])} tie" if point.leader == TIE else f"{point.leader} leads"
+            return "the order is " + " > ".join(
+                sorted(names, key=lambda name: (name in point.too_large, -point.scores.get(name, 0)))
+            )
+        return f"{together(point.leaders)} tie" if point.leader == TIE else f"{point.leader} leads"
 
     def _gaps(self) -> dict[str, Any] | None:
         low, high = self._within

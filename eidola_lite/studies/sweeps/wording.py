@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from eidola_lite.display.names import heading
 from eidola_lite.errors import counted, listed
+from eidola_lite.studies.measures.margins import LEVEL, behind, margin, together
 from eidola_lite.studies.measures.metrics import badness, show_metric
 from eidola_lite.studies.measures.terms import TIE
 from eidola_lite.studies.outcomes.tables import Document, axes_of, shown_names
 from eidola_lite.studies.space.axes import Axis
+from eidola_lite.studies.space.space import Space
+from eidola_lite.studies.sweeps.points import Point
 
 _MOST_CROSSOVERS = 8
 
 
-def explanation(document: Document, idle_cause: str) -> str:
-    """Say who leads where, and give the verdict. The term `idle` is called by its cause."""
+def explanation(document: Document, margins: Sequence[str], idle_cause: str) -> str:
+    """Say who leads where and by what `margins`, and give the verdict. The term `idle` is called by its cause."""
     axis, *second = axes_of(document)
     lines = [*document["notes"], *_best_metric(document)]
     lines += _regimes(document, axis, second[0]) if second else _leaders(document, axis)
+    lines += margins
     exponents = document["exponents"]
     if growth := [f"{name} {exponents[name]:.2f}" for name in shown_names(document) if exponents.get(name) is not None]:
         lines.append(f"Growth exponents: {', '.join(growth)}.")
@@ -40,11 +44,42 @@ def explanation(document: Document, idle_cause: str) -> str:
     return re.sub(r"(?<![\w.=])idle(?![\w=])", idle_cause, "\n".join(lines))
 
 
+def widest_margins(points: Sequence[Point], space: Space) -> Iterator[str]:
+    """Say how far each leader gets ahead at most: a term by its share of the time, and an alternative of the next."""
+
+    def where(point: Point) -> str:
+        return space.name_of(point.place) if len(space.axes) > 1 else space.axes[0].show(point.x)
+
+    shares, contests = [], dict[tuple[str, ...], list[Point]]()
+    for point in points:
+        if point.alternatives or point.leader != TIE:
+            contests.setdefault(tuple(point.leaders), []).append(point)
+    for leaders, led in contests.items():
+        if not led[0].alternatives:
+            point = max(led, key=lambda each: each.scores[each.leader] / (each.total_s or 1))
+            shares.append(f"{point.leader} {point.scores[point.leader] / (point.total_s or 1):.0%} at {where(point)}")
+        elif duels := [(point, *pair) for point in led for pair in _first_and_next(point)]:
+            point, first, rival = max(duels, key=lambda d: behind(*map(d[0].showings.get, d[1:]), d[0].metric))
+            lead, wins = point.lead(first, rival), "wins" if len(leaders) == 1 else "tie, and win"
+            said = margin(point.showings[first], point.showings[rival], point.metric)
+            noise = " That is within the noise." if lead.mean <= lead.error() else ""
+            yield f"{together(leaders)} {wins} by most at {where(point)}, where {rival} {said}.{noise}"
+    if shares:
+        yield f"The largest share{'s' * (len(shares) > 1)} of the time: {', '.join(shares)}."
+
+
+def _first_and_next(point: Point) -> list[tuple[str, str]]:
+    """The best alternative and the best that doesn't tie with it, if one that fits is left."""
+    rest = [name for name in point.ranking if name not in (*point.leaders, *point.too_large)]
+    is_measured = not point.metric or all(point.metric in each.metrics for each in point.showings.values())
+    return [(point.ranking[0], name) for name in rest[:1] if is_measured]
+
+
 def _best_metric(document: Document) -> Iterator[str]:
     """Where the metric is best, and how much worse it gets."""
     name = document["metric"]
     rows = [row for row in document["points"] if row.get(name) is not None]
-    if not name or len({row[name] for row in rows}) < 2 or document["alternatives"]:
+    if not name or len(rows) < 2 or document["alternatives"]:
         return
 
     def at(row: Mapping[str, Any]) -> str:
@@ -53,15 +88,25 @@ def _best_metric(document: Document) -> Iterator[str]:
 
     fitting = [row for row in rows if row.get("fits", True)] or rows
     best, worst = (pick(fitting, key=lambda row: badness(name, row[name])) for pick in (min, max))
+    if len(fitting) == len(rows) and badness(name, worst[name]) <= badness(name, best[name]) * (1 + LEVEL):
+        yield f"By {heading(name)}, all points tie, at {show_metric(name, best[name])}."
+        return
+    if not any(row.get("fits", True) for row in rows):
+        yield "No point fits in memory."
     which = "the best" if len(fitting) == len(rows) else "the best that fits in memory"
     yield f"By {heading(name)}, {which} is {at(best)}" + ("." if worst is best else f" and the worst {at(worst)}.")
 
 
 def _leaders(document: Document, axis: Axis) -> Iterator[str]:
     leaders = [row["leader"] for row in document["points"] if row["leader"]]
-    verb = "is fastest" if document["alternatives"] else "leads"
+    verb = "leads" if not document["alternatives"] else "is best" if document["competes_on"] else "is fastest"
     if not leaders:
         yield "No point ran to its end."
+    elif axis.unit == "label" and document["crossovers"]:  # labels have no order, so nothing holds up to one
+        for name in dict.fromkeys(leaders):
+            places = together([row[axis.name] for row in document["points"] if row["leader"] == name], 8)
+            yield f"There is a tie at {places}." if name == TIE else f"{name} {verb} at {places}."
+        return
     elif not document["crossovers"]:
         name = next((each for each in leaders if each != TIE), None)
         where = "wherever there is no tie" if TIE in leaders else "at every point"
@@ -70,20 +115,30 @@ def _leaders(document: Document, axis: Axis) -> Iterator[str]:
         notes = []
         if row["ci_low"] is None or row["ci_high"] is None:
             notes.append("within the noise")
-        elif axis.unit != "label" and not axis.is_narrow(row["ci_low"], row["ci_high"]) and row["low"] != row["high"]:
+        elif _is_vague(row, axis):
             notes.append(f"somewhere from {axis.show(row['ci_low'])} to {axis.show(row['ci_high'])}")
         if row["analytical"] is not None:
             notes.append(f"the formula says {axis.show(row['analytical'])}")
         aside = f" ({'; '.join(notes)})" if notes else ""
-        yield f"{row['from']} {verb} up to {axis.show(row['at'])}{aside}, and then {row['to']}."
+        if axis.is_discrete and row["low"] < row["at"]:
+            yield f"{row['from']} {verb} up to {axis.show(row['low'])}, and {row['to']} from {axis.show(row['at'])}{aside}."
+        else:
+            yield f"{row['from']} {verb} up to {axis.show(row['at'])}{aside}, and then {row['to']}."
     if (more := len(document["crossovers"]) - _MOST_CROSSOVERS) > 0:
         yield f"The table of crossovers has {counted(more, 'more change')} of leader."
+
+
+def _is_vague(crossover: Mapping[str, Any], axis: Axis) -> bool:
+    """Whether the noise leaves it a wider range than the narrowing did."""
+    low, high = crossover["ci_low"], crossover["ci_high"]
+    is_wider = (low, high) != (crossover["low"], crossover["high"]) or not axis.is_discrete
+    return is_wider and crossover["low"] != crossover["high"] and not axis.is_narrow(low, high)
 
 
 def _course(row: Mapping[str, Any], axis: Axis) -> str:
     """Tell a line's leaders in order, as in 'latency, then bandwidth from 1.6 MB'."""
     changes = (f", then {each['to']} from {axis.show(each['at'])}" for each in row["crossovers"])
-    return row["leaders"][0] + ("".join(changes) or " throughout") if row["leaders"] else "no leader"
+    return row["leaders"][0] + ("".join(changes) or " throughout") if row["leaders"] else "no leader, only ties"
 
 
 def _regimes(document: Document, axis: Axis, across: Axis) -> Iterator[str]:
