@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def distribution(runs: Series, samples: DataFrame, by: str, name: str, ax: Axes | None) -> Axes:
-    """How times spread over seeds. `runs` has a figure for each seed, and `samples` a row for each GPU or workgroup too.
+    """How times spread over seeds. `runs` has a figure for each, and `samples` a row for each GPU or workgroup.
 
     `by` a run, it is the share of the seeds that have finished by each time. Otherwise it is the median and the
     range of each GPU's finish, or of each workgroup's duration.
@@ -31,10 +31,8 @@ def distribution(runs: Series, samples: DataFrame, by: str, name: str, ax: Axes 
         _ranges(ax, samples, ["gpu", "stream", "kernel", "workgroup"], "duration")
     else:
         return style.nothing(ax, "This work has no kernel with workgroups.")
-    style.title(
-        ax,
-        f"{heading(str(runs.name)).replace('makespan', 'Makespan') if by == 'run' else name} over {counted(len(runs), 'seed')}",
-    )
+    what = name if by != "run" else "Makespan" if runs.name == "makespan_s" else heading(str(runs.name))
+    style.title(ax, f"{what} over {counted(len(runs), 'seed')}")
     style.grid(ax, "y")
     style.legend(ax)
     return ax

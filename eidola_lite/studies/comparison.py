@@ -91,8 +91,10 @@ class Comparison(Study):
             A few lines. They also name the runs that tie or don't fit in memory, and end with the `notes`.
 
         Example:
-            >>> print(compare("handoff", ["pair", "pair:bandwidth_scale=2"], "ideal").explain())
-            bandwidth_scale=2 wins, at 21 us. The next, pair, is 23.8% slower, mostly from bandwidth (10 us against 5 us).
+            >>> print(compare("handoff", "pair", ["spin", "monitor"]).explain())
+            monitor wins, at 26.45 us.
+            The next, spin, is 0.6% slower, mostly from synchronization (600 ns against 450 ns).
+            monitor makes 2 flag reads, against 54 for spin.
         """
         return "\n".join([*self._standings.sentences(), *self.notes])
 
@@ -205,13 +207,13 @@ class Comparison(Study):
         # Metrics and the costs of polling say more than the bounds do, and the table must fit a screen.
         is_wide = bool(metrics) or has_energy
         bounds = _bound_columns(runs, ["recorded"] if is_wide else ["recorded", "roofline", "formula"])
-        waiting = [] if is_wide else [Column.named("wait_s", (run.wait_s for run in runs), "waiting")]
+        waiting = [] if is_wide else [Column.named("wait_s", (run.wait_s for run in runs))]
         legends = {
             "In brackets: the makespan as a multiple of that time.": bounds,
             "The formula is the textbook's latency plus bandwidth, for the collectives alone.": any(
                 column.title == "formula" for column in bounds
             ),
-            "Waiting is summed over the GPUs.": waiting,
+            "The time in waits is summed over the GPUs.": waiting,
             "Issue slots, energy and the monitor's timing rest on assumed figures: see docs/polling.md.": has_energy,
         }
         legend = [sentence for sentence, applies in legends.items() if applies]

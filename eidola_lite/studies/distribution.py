@@ -21,7 +21,7 @@ from eidola_lite.results import tables
 from eidola_lite.results.columns import Columns, stacked
 from eidola_lite.simulation import Result
 from eidola_lite.specs import PolicyLike, TopologyLike, WorkloadLike, load_profile, load_topology
-from eidola_lite.studies.measures.margins import LEVEL, Showing, behind, margin
+from eidola_lite.studies.measures.margins import LEVEL, Showing, behind, margin, showing_of
 from eidola_lite.studies.measures.metrics import is_more_better, metric_columns, own_ranking, show_metric
 from eidola_lite.studies.measures.row import about_run
 from eidola_lite.studies.measures.warnings import named_warnings
@@ -134,7 +134,8 @@ class Distribution(Study):
 
         Args:
             ax: Where to draw; by default on a new figure. Several distributions on one compare.
-            by: `run` for the makespan (for serving, tokens a second), `gpu` for each GPU's finish, or `workgroup` for each one's duration.
+            by: `run` for the makespan (for serving, tokens a second), `gpu` for each GPU's finish, or `workgroup` for
+                each one's duration.
             label: Its name in the legend.
 
         Returns:
@@ -247,9 +248,8 @@ def _kept(result: Result) -> _SeedRun:
     run = result.run
     both = run.gpus, tables.workgroups(run.unfolded, run.network)
     gpus, workgroups = ({"seed": np.full(len(table["gpu"]), run.seed), **table} for table in both)
-    showing = Showing(run.makespan_s, run.metrics, run.breakdown_s)
     totals = {"seed": run.seed, **run.totals, **run.metrics}
-    return _SeedRun(totals, gpus, workgroups, showing, list(run.warnings), about_run(result))
+    return _SeedRun(totals, gpus, workgroups, showing_of(result), list(run.warnings), about_run(result))
 
 
 def _summary(samples: DataFrame, keys: list[str], column: str) -> DataFrame:

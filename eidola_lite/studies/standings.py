@@ -8,8 +8,8 @@ from eidola_lite.display.names import heading
 from eidola_lite.errors import counted
 from eidola_lite.simulation import Result
 from eidola_lite.studies.measures.amounts import amount_of_work, are_token_counts, differing_measure
-from eidola_lite.studies.measures.margins import LEVEL, Showing, behind, margin, together
-from eidola_lite.studies.measures.metrics import own_ranking, show_metric, whole_time_s
+from eidola_lite.studies.measures.margins import LEVEL, behind, margin, showing_of, together
+from eidola_lite.studies.measures.metrics import own_ranking, show_metric
 from eidola_lite.units import show_size, show_time
 
 
@@ -18,9 +18,7 @@ class Standings:
 
     def __init__(self, runs: Sequence[Result], names: Sequence[str]) -> None:
         self._runs, self._names = runs, names
-        self.showings = [
-            Showing(whole_time_s(run.makespan_s, run.metrics), run.metrics, run.breakdown_s) for run in runs
-        ]
+        self.showings = list(map(showing_of, runs))
         self.metric = own_ranking(*(run.metrics for run in runs))
         """What the runs are ranked by, if not by their time."""
         self.amounts = [amount_of_work(run) for run in runs]
@@ -72,7 +70,7 @@ class Standings:
             yield f"The shortest run is {self._names[self.best]}, {self._figure(self.best)}."
         for ranked in contests:
             if len(ranked) > 1 or len(contests) == 1:
-                yield " ".join(self._verdict(ranked))
+                yield from self._verdict(ranked)
         for name, run in zip(self._names, self.showings):
             if not run.fits:
                 needs = run.metrics.get("peak_memory_bytes")

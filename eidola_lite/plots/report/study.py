@@ -45,7 +45,5 @@ def _what_was_run(inputs: StudyInputs) -> Iterator[str]:
         yield paragraph(f"To repeat it with eidola-lite {inputs['version']}, run:")
         yield f'<pre id="command">{escape(inputs["command"])}</pre>'
     else:
-        yield paragraph(
-            f"No command can take these arguments. To repeat it with eidola-lite {inputs['version']}, call:"
-        )
+        yield paragraph(f"No command takes these arguments. To repeat it with eidola-lite {inputs['version']}, call:")
         yield f'<pre id="call">{escape(inputs["call"])}</pre>'

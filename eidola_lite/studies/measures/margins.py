@@ -6,12 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from eidola_lite.errors import listed
-from eidola_lite.studies.measures.metrics import Figures, badness, show_metric
+from eidola_lite.simulation import Result
+from eidola_lite.studies.measures.metrics import Figures, badness, show_metric, whole_time_s
 from eidola_lite.units import show_time
 
 LEVEL = 0.001
 """Runs tie if they are within this share of each other, or within the tolerance to which they were found."""
-_TERMS = {"idle": "a late start or the host", "sync": "synchronization", "launch": "launches"}
+_TERMS = {"idle": "idle time", "sync": "synchronization", "launch": "launches"}
 
 
 class Showing(NamedTuple):
@@ -29,6 +30,10 @@ class Showing(NamedTuple):
         """The factor by which its times become those for as many tokens as the other run has."""
         own, others = self.metrics.get("tokens"), other.metrics.get("tokens")
         return others / own if own and others else 1.0
+
+
+def showing_of(result: Result) -> Showing:
+    return Showing(whole_time_s(result.makespan_s, result.metrics), result.metrics, result.breakdown_s)
 
 
 def behind(best: Showing, rival: Showing, metric: str | None = None) -> float:
@@ -78,9 +83,8 @@ def where_time_goes(run: Showing) -> dict[str, float]:
     if not exposed:
         return {_TERMS.get(term, term): time for term, time in run.terms.items()}
     times = {f"exposed {name.split('_')[1]}-parallel traffic": time for name, time in exposed.items()}
-    times["the pipeline's bubble"] = bubble_s = metrics["bubble"] * run.time_s
-    times["exposed pipeline-parallel traffic"] -= bubble_s
-    return times | {"longer kernels": run.time_s - sum(times.values())}
+    times["the pipeline's bubble"] = metrics["bubble"] * run.time_s
+    return times | {"longer kernels and late peers": run.time_s - sum(times.values())}
 
 
 def together(names: Sequence[str], most: int = 4) -> str:

@@ -74,7 +74,7 @@ def _draw(document: Document, content: Callable[..., None], ax: Axes | None) -> 
 def _limit(ax: Axes, document: Document, rows: list[Record], axis: Axis) -> None:
     metric, target = document["metric"] or "makespan_s", document["target"]
     _followed_metric(ax, {"metric": metric}, rows, axis)
-    ax.axhline(target, color=VERMILION, linestyle="--", linewidth=1, label=f"target, {_text(metric, target)}")
+    ax.axhline(target, color=style.ink(), linestyle="--", linewidth=1, label=f"target, {_text(metric, target)}")
     if (value := document["value"]) is not None:
         label = style.literal(f"{document['bound']}: {axis.show(value)}")
         ax.axvline(_position(axis, value), color=style.ink(), linewidth=0.8, label=label)

@@ -60,10 +60,10 @@ def _why(document: Document) -> str:
     if name == COST:
         return f"{opening}: {_why_cheapest(document, best)}."
     metric = ranking_metric(document)
-    figure = (
-        f"{heading(name)} of {show_metric(name, best['metrics'].get(name))}" if metric else show_time(_time_s(best))
-    )
-    opening += f", {'with' if metric else 'at'} {figure}"
+    if metric:
+        opening += f", with {heading(metric)} of {show_metric(metric, best['metrics'].get(metric))}"
+    else:
+        opening += f", at {show_time(_time_s(best))}"
     rivals = [row for row in rows[1:] if row["within"] and (not metric or metric in row["metrics"])]
     if not rivals:
         return f"{opening}: no other design {'keeps up' if rows[1:] else 'could beat it'}."
@@ -86,7 +86,8 @@ def _why_cheapest(document: Document, best: Record) -> str:
         )
     if cheaper := [row for row in rows if row["cost"] < best["cost"]]:
         nearest = min(cheaper, key=lambda row: row["slowdown"])
-        reason += f", while any cheaper one is at least {nearest['slowdown'] - 1:.1%} slower{cause(_showing(best), _showing(nearest))}"
+        reason += f", while any cheaper one is at least {nearest['slowdown'] - 1:.1%} slower"
+        reason += cause(_showing(best), _showing(nearest))
     return reason
 
 

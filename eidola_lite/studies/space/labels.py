@@ -36,7 +36,7 @@ def by_difference(things: Sequence[Any], varied: Collection[str] = ()) -> tuple[
     ('step:model=small', ['tensor=2', 'tensor=4'])
     """
     names, keys = zip(*map(name_and_keys, things))
-    if len(set(names)) == len(names) > 1 and not any(isinstance(each, str) for each in things):
+    if len(set(names)) == len(names) > 1 and not any(isinstance(each, str | Policy) for each in things):
         return "", list(names)  # a builder's object knows all its keys, and not which of them the user cares about
     texts = [{key: f"{key}={value}" for key, value in each.items() if key not in varied} for each in keys]
     common = {key: text for key, text in texts[0].items() if all(each.get(key) == text for each in texts)}

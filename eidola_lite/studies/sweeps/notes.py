@@ -82,9 +82,9 @@ def close_calls(survey: PointSurvey) -> Iterator[str]:
     asked = {*axis.scales, low, high} if len(survey.space.axes) == 1 else ()
     decisive = [point for point in survey.lines[0].good if point.x in asked and low <= point.x <= high]
     close: dict[tuple[str, ...], list[str]] = {}
-    for point in (
-        point for point in decisive if len(point.ranking) > 1 and not (point.alternatives and point.leader == TIE)
-    ):
+    for point in decisive:
+        if len(point.ranking) == 1 or (point.alternatives and point.leader == TIE):
+            continue
         first, second = point.ranking[:2]
         lead = point.lead(first, second)
         if lead.mean <= CLOSE * abs(point.scores[first]) or (len(point.runs) > 1 and lead.mean <= lead.error()):

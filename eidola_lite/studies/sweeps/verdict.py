@@ -163,9 +163,8 @@ class Judge:
 
     def _state(self, point: Point) -> str:
         if len(names := self._prediction.names) > 1:
-            return "the order is " + " > ".join(
-                sorted(names, key=lambda name: (name in point.too_large, -point.scores.get(name, 0)))
-            )
+            ranked = [name for name in point.ranking if name in names]
+            return "the order is " + " > ".join(dict.fromkeys([*ranked, *names]))
         return f"{together(point.leaders)} tie" if point.leader == TIE else f"{point.leader} leads"
 
     def _gaps(self) -> dict[str, Any] | None:

@@ -120,10 +120,11 @@ def _leaders(document: Document, axis: Axis) -> Iterator[str]:
         if row["analytical"] is not None:
             notes.append(f"the formula says {axis.show(row['analytical'])}")
         aside = f" ({'; '.join(notes)})" if notes else ""
+        opening, at = f"{row['from']} {verb} up to", axis.show(row["at"])
         if axis.is_discrete and row["low"] < row["at"]:
-            yield f"{row['from']} {verb} up to {axis.show(row['low'])}, and {row['to']} from {axis.show(row['at'])}{aside}."
+            yield f"{opening} {axis.show(row['low'])}, and {row['to']} from {at}{aside}."
         else:
-            yield f"{row['from']} {verb} up to {axis.show(row['at'])}{aside}, and then {row['to']}."
+            yield f"{opening} {at}{aside}, and then {row['to']}."
     if (more := len(document["crossovers"]) - _MOST_CROSSOVERS) > 0:
         yield f"The table of crossovers has {counted(more, 'more change')} of leader."
 
