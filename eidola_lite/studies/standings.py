@@ -74,7 +74,8 @@ class Standings:
         for name, run in zip(self._names, self.showings):
             if not run.fits:
                 needs = run.metrics.get("peak_memory_bytes")
-                yield f"{name} cannot win: it doesn't fit in memory{f', as it needs {show_size(needs)}' * bool(needs)}."
+                aside = f", as it needs {show_size(needs)} on a GPU" if needs else ""
+                yield f"{name} cannot win: it doesn't fit in memory{aside}."
 
     def _figure(self, number: int) -> str:
         run = self.showings[number]

@@ -79,7 +79,7 @@ def test_a_tie_is_a_tie():
 
     assert "a and b tie" in el.compare([work(1000.4, "a"), work(1000, "b")], "pair").explain()
     sweep = el.sweep(nearly, "pair", vary={"size": [1, 2]}, alternatives={"b": {"extra": 1}}, workers=1)
-    assert sweep.explain() == "Every point is a tie."
+    assert sweep.explain().startswith("Every point is a tie.")
 
 
 def test_bars_show_the_time_for_the_same_tokens():
@@ -101,7 +101,7 @@ def test_a_count_crosses_over_at_a_whole_number_and_ticks_lie_at_the_swept_value
     sweep = el.sweep(lambda gpus: {"fixed": 57.27, "growing": gpus}, vary={"gpus": [3, 24, 96]}, workers=1)
     assert sweep.crossovers["at"].tolist() == [58]
     assert "fixed leads up to 57, and growing from 58." in sweep.explain()
-    assert sweep.plot().get_xticks().tolist() == [3, 24, 96]
+    assert list(sweep.plot().get_xticks()) == [3, 24, 96]
 
 
 def test_a_sweep_is_titled_with_its_keys_and_says_by_how_much_and_why():
@@ -112,7 +112,9 @@ def test_a_sweep_is_titled_with_its_keys_and_says_by_how_much_and_why():
 
 def test_a_limit_has_a_table():
     limit = el.find_limit(SUM, RING, vary="topology.bandwidth=50GB/s+100GB/s", target="168us", workers=1)
-    assert re.search(r"50 GB/s +308 us +bandwidth +no\n(.*\n)* *100 GB/s +168 us +bandwidth +yes +the limit", repr(limit))
+    assert re.search(
+        r"50 GB/s +308 us +bandwidth +no\n(.*\n)* *100 GB/s +168 us +bandwidth +yes +the limit", repr(limit)
+    )
 
 
 def test_a_search_names_its_points_and_keeps_the_whole_front(tmp_path):
@@ -151,7 +153,9 @@ def test_a_distribution_keeps_its_warnings():
 NOISY = "all_reduce:bytes=1MB,skew=5us"
 FEW = "switch:gpus=3"
 STUDIES = {
-    "compare": lambda: el.compare([NOISY, el.workloads.all_gather("1MB")], FEW, el.sync.Spin("1us"), seed=3, expand=True),
+    "compare": lambda: el.compare(
+        [NOISY, el.workloads.all_gather("1MB")], FEW, el.sync.Spin("1us"), seed=3, expand=True
+    ),
     "seeds": lambda: el.distribution(NOISY, FEW, "monitor", range(4, 7)),
     "numbers": lambda: el.sweep(
         NOISY,

@@ -67,7 +67,7 @@ class StudyOutcome(Study):
 
     def _table(self, name: str) -> DataFrame:
         rows, columns = tables.rows_of(self._document, name)
-        return frame(rows).reindex(columns=columns)
+        return frame(rows, tables.units_of(self._document)).reindex(columns=columns)
 
     def explain(self) -> str:
         """Give the answer in words: who leads where and the verdict, the limit, or why the best design wins.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -58,6 +58,14 @@ def rows_of(document: Document, table: str) -> tuple[Sequence[Record], list[str]
     return document[table], columns.get(table)
 
 
+def units_of(document: Document) -> dict[str, Callable[[Any], str]]:
+    """The functions that word the cells of those columns whose names tell no unit."""
+    shows: dict[str, Callable[[Any], str]] = {axis.name: axis.show for axis in axes_of(document)}
+    if kind_of(document) == "search":
+        return {"rate": _show_rate} | shows
+    return shows | dict.fromkeys(["at", "low", "high", "ci_low", "ci_high", "analytical"], axes_of(document)[0].show)
+
+
 def _flat_design(row: Record) -> Record:
     figures = {name: row[name] for name in ("makespan_s", "slowdown", "cost", "within", "tie", "pareto")}
     specs = {f"{part}_spec": row[part] for part in ("workload", "topology", "sync")}
@@ -106,11 +114,11 @@ def page(document: Document) -> Summary:
         whole = replace(whole, footnotes=[_which_designs(document, rows)])
         more["All designs"] = _design_columns(document, designs)
     if costs_matter(document):
-        more["Bill"] = [Column.of("rate", each.values, show_rate) if each.title == "rate" else each for each in bill]
+        more["Bill"] = [Column.of("rate", each.values, _show_rate) if each.title == "rate" else each for each in bill]
     return replace(whole, columns=_design_columns(document, rows), more_tables=more)
 
 
-def show_rate(rate: float) -> str:
+def _show_rate(rate: float) -> str:
     return show_size(rate, "B/s")
 
 
