@@ -51,7 +51,9 @@ def side_by_side(ax: Axes, bars: Sequence[Bar], column: str, label: str, title: 
         legend.append(Line2D([], [], color=style.ink(), marker="|", ms=11, mew=1.6, lw=0, label="roofline bound"))
     letters = style.letters_in(0.4 * style.room_in_points(ax), style.SMALL)
     ax.set_yticks(rows, _distinct_labels([bar.name for bar in bars], letters), size=style.SMALL)
-    ax.set(xlim=(0, (1.9 if style.is_narrow(ax) else 1.25) * longest or 1e-9), ylim=(len(bars) - 0.45, -0.55))
+    longest_note = max(len(line) for bar in bars for line in bar.note.splitlines())
+    for_notes = (longest_note + 2) / max(style.letters_in(0.6 * style.room_in_points(ax), style.SMALL), 1)
+    ax.set(xlim=(0, longest / max(1 - for_notes, 0.5) or 1e-9), ylim=(len(bars) - 0.45, -0.55))
     ax.tick_params(axis="y", length=0)
     if is_time(column):
         style.time_axis(ax.xaxis, longest, label)

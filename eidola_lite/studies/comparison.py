@@ -199,9 +199,9 @@ class Comparison(Study):
         runs = self.results
         metrics = metric_columns(self._figures, self._standings.metric)
         columns = [Column.of(*each) for each in (self._differences or {"sync": self.names}).items()]
+        columns.append(Column.of("", self._standings.remarks()))
         columns += [*metrics, Column.named("makespan_s", (run.makespan_s for run in runs))]
         columns.append(Column.of("speed-up", self._standings.speed_ups, "{:,.2f}x".format))
-        columns.append(Column.of("", self._standings.remarks()))
         polling = _polling_columns(runs) if "sync" in self._differences else []
         has_energy = any(column.title == "energy" for column in polling)
         # Metrics and the costs of polling say more than the bounds do, and the table must fit a screen.

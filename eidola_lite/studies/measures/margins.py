@@ -12,6 +12,7 @@ from eidola_lite.units import show_time
 
 LEVEL = 0.001
 """Runs tie if they are within this share of each other, or within the tolerance to which they were found."""
+_THE_REST = "the rest"
 _TERMS = {"idle": "idle time", "sync": "synchronization", "launch": "launches"}
 
 
@@ -60,13 +61,15 @@ def margin(best: Showing, rival: Showing, metric: str | None = None) -> str:
 def cause(best: Showing, rival: Showing) -> str:
     """Say where most of the rival's extra time goes, for as many tokens as the best has."""
     ours, theirs = where_time_goes(best), where_time_goes(rival)
-    if ours.keys() != theirs.keys():  # they are different kinds of work
-        ours, theirs = (where_time_goes(each._replace(metrics={})) for each in (best, rival))
     scale = rival.scale_to(best)
     extra = {what: max(time * scale - ours.get(what, 0), 0) for what, time in theirs.items()}
-    if not any(extra.values()):
-        return ""
     what = max(extra, key=extra.__getitem__)
+    if what == _THE_REST or (_THE_REST in ours) != (_THE_REST in theirs):
+        # The critical path says more about the kernels, and suits any kind of work.
+        tokens = (each._replace(metrics={"tokens": each.metrics.get("tokens", 0)}) for each in (best, rival))
+        return cause(*tokens)
+    if not extra[what]:
+        return ""
     how = "mostly" if 2 * extra[what] > sum(extra.values()) else "above all"
     return f", {how} from {what} ({show_time(theirs[what] * scale)} against {show_time(ours.get(what, 0))})"
 
@@ -84,7 +87,7 @@ def where_time_goes(run: Showing) -> dict[str, float]:
         return {_TERMS.get(term, term): time for term, time in run.terms.items()}
     times = {f"exposed {name.split('_')[1]}-parallel traffic": time for name, time in exposed.items()}
     times["the pipeline's bubble"] = metrics["bubble"] * run.time_s
-    return times | {"longer kernels and late peers": run.time_s - sum(times.values())}
+    return times | {_THE_REST: run.time_s - sum(times.values())}
 
 
 def together(names: Sequence[str], most: int = 4) -> str:

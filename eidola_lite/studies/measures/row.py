@@ -73,7 +73,7 @@ def about_run(result: Result) -> list[str]:
     """Say what a run's specs came to: the machine's GPUs, and then how the work was made."""
     network = result.run.network
     cards = dict.fromkeys(card.name for card in network.accelerators.values())
-    return [f"{len(network.gpus):,} x {listed(cards, 3)}.", *result.run.profile.report]
+    return [f"The machine has {len(network.gpus):,} x {listed(cards, 3)}.", *result.run.profile.report]
 
 
 def row_of(result: Result, terms: Terms | None, warm_up: Result | None = None) -> RunRow:

@@ -18,7 +18,9 @@ from eidola_lite.studies.outcomes.tables import Document, Record, best_of_each_v
 from eidola_lite.studies.summary import Picture
 
 MOST_BARS = 10
-_MOST_LABELS = 12
+_MOST_LABELS = 6
+"""More designs than this are named in the legend, and not beside their points."""
+_MOST_NAMED = 14
 
 
 def pictures(document: Document) -> dict[str, Picture]:
@@ -56,53 +58,68 @@ def _best(document: Document, metric: str | None, ax: Axes | None) -> Axes:
             note = show_metric(metric, parts[metric])
         bars.append(Bar(name or "as given", parts, note + "\ntoo slow" * (not design["within"]), design["within"]))
     count = len(document["designs"])
-    title = document["subject"] + (f": the best {len(designs)} of {count:,}" if len(designs) < count else "")
+    title = (f"The best {len(designs)} of {count:,}: " if len(designs) < count else "") + document["subject"]
     return side_by_side(ax, bars, metric or "time_s", heading(metric) if metric else _time_label(designs), title)
 
 
 def _pareto(document: Document, ax: Axes | None) -> Axes:
-    ax, designs, best = style.axes(ax, 8.5, 4), document["designs"], document["best"]
+    designs, best = document["designs"], document["best"]
     front = sorted((each for each in designs if each["pareto"]), key=lambda each: each["cost"])
+    ax = style.axes(ax, 8.5, max(4, 2.5 + 0.2 * min(len(front), _MOST_NAMED)), has_rows=len(front) > 3)
     if beaten := [each for each in designs if not each["pareto"]]:
         ax.plot(*_places(beaten), "o", color=GREY, alpha=0.5, markersize=4, markeredgewidth=0, label="other designs")
-    ax.step(*_places(front), "o-", where="post", color=style.series_colour(0), markersize=5, label="Pareto front")
+    ax.step(*_places(front), "o-", where="post", color=style.ink(), linewidth=0.9, markersize=4, label="Pareto front")
     if best:
-        ax.plot(*_places([best]), "*", color=style.ink(), markersize=13, label="best")
+        ax.plot(*_places([best]), "o", color=style.ink(), fillstyle="none", markersize=13, label="best")
     if document["limit_s"] is not None:
         label = f"fast enough: {style.time_text(document['limit_s'])}"
         ax.axhline(document["limit_s"], color=style.ink(), linestyle="--", linewidth=0.9, label=label)
-    ax.margins(0.12, 0.2)
     style.prefixed_axis(ax.xaxis, style.literal(f"cost in {document['cost_unit']}"))
     ax.locator_params(axis="x", nbins=4 if style.is_narrow(ax) else 7)
     style.time_axis(ax.yaxis, ax.dataLim.y1, _time_label(designs))
+    ax.margins(0.1, 0.15)
     style.grid(ax)
     style.legend(ax)
     style.title(ax, document["subject"])
-    named = {each["rank"]: each for each in (designs[0], *front, *best_of_each_variant(document))}
-    _name_points(ax, document, list(named.values())[:_MOST_LABELS])
+    bests = best_of_each_variant(document)
+    others = bests if len(bests) <= _MOST_LABELS else []
+    named = list({each["rank"]: each for each in (designs[0], *front, *others)}.values())
+    names = labels(document, named, layouts=len({design["variant"] for design in named}) < len(named))
+    if len(named) > _MOST_LABELS or not _name_beside_points(ax, named, names):
+        _name_in_legend(ax, named[:_MOST_NAMED], names)
     return ax
 
 
-def _name_points(ax: Axes, document: Document, designs: Sequence[Record]) -> None:
-    """Put beside each design what its machine differs in. A name that finds no free place near by is left out."""
-    layouts = len({design["variant"] for design in designs}) < len(designs)
+def _name_beside_points(ax: Axes, designs: Sequence[Record], names: Sequence[str]) -> bool:
+    """Put each name in a free corner beside its point. If one finds none, this draws nothing and gives False."""
     ax.figure.draw_without_rendering()  # type: ignore[union-attr]
-    dots = ax.transData.transform(list(zip(*_places(designs))))
-    taken = [Bbox([dot, dot]).padded(4 * ax.figure.dpi / 72) for dot in dots]
-    for design, name in zip(designs, labels(document, designs, layouts=layouts)):
-        line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 3}
-        text = ax.annotate(style.wrapped(name, 20), (design["cost"], design["time_s"]), (0, 0), "data", "offset points")
-        text.set(size="x-small" if style.is_narrow(ax) else style.SMALL, in_layout=False)
-        for reach, up, right in itertools.product((6, 16, 30, 46), (1, -1), (1, -1, 0)):
-            text.set(position=(6 * right, reach * up), ha=("center", "left", "right")[right])
+    points = list(zip(*_places(designs)))
+    taken = [Bbox([dot, dot]).padded(4 * ax.figure.dpi / 72) for dot in ax.transData.transform(points)]
+    texts = []
+    for point, name in zip(points, names):
+        text = ax.annotate(style.wrapped(name, 20), point, (0, 0), "data", "offset points", size=style.SMALL)
+        texts.append(text)
+        for up, right in itertools.product((1, -1), repeat=2):
+            text.set(position=(5 * right, 5 * up), ha="left" if right > 0 else "right", in_layout=False)
             text.set(va="bottom" if up > 0 else "top")
             box = text.get_window_extent()
             if not box.count_overlaps(taken) and all(ax.bbox.contains(*corner) for corner in box.corners()):
                 taken.append(box.padded(2))
-                ax.annotate("", text.xy, text.get_position(), "data", "offset points", line)
                 break
         else:
-            text.remove()
+            for text in texts:
+                text.remove()
+            return False
+    return True
+
+
+def _name_in_legend(ax: Axes, designs: Sequence[Record], names: Sequence[str]) -> None:
+    """Give each design a marker of its own. The legend lists them from left to right."""
+    for number, (design, name) in enumerate(sorted(zip(designs, names), key=lambda each: each[0]["cost"])):
+        colour = style.series_colour(number + number // len(style.MARKERS))
+        look = {"marker": style.series_marker(number), "color": colour}
+        ax.plot(*_places([design]), linestyle="none", markersize=6, label=style.wrapped(name, 36), **look)
+    style.legend(ax)
 
 
 def _places(designs: Sequence[Record]) -> tuple[list[float], list[float]]:

@@ -38,17 +38,18 @@ def pictures(document: Document) -> dict[str, Picture]:
     metric = document.get("metric")
     if "target" in document:
         return {"metric": picture(f"The {heading(metric or 'makespan')} at each value that was tried.", _limit)}
-    if second:
-        return {"terms": picture("What leads at each pair of values.", _regimes)}
-    if document.get("competes_on"):
+    if document.get("competes_on") and not second:
         return {"metric": picture(f"Each alternative's {heading(str(metric))}.", _contested_metric)}
-    if document["alternatives"]:
+    if document["alternatives"] and not second:
         return {"terms": picture("The time that each alternative saves.", _gains)}
     terms = {"terms": picture("The time, split by its causes on the critical path.", _terms)}
-    if not metric:
+    if second:
+        terms = {"terms": picture("What leads at each pair of values.", _regimes)}
+    if not metric or document["alternatives"]:
         return terms
     followed = {"metric": picture(f"The {heading(metric)} at each value of {axis.name}.", _followed_metric)}
-    return terms | followed if document["predict"] and not document["follows_metric"] else followed | terms
+    is_about_terms = (document["predict"] or second) and not document.get("follows_metric")
+    return terms | followed if is_about_terms else followed | terms
 
 
 def _draw(document: Document, content: Callable[..., None], ax: Axes | None) -> Axes:
@@ -61,8 +62,8 @@ def _draw(document: Document, content: Callable[..., None], ax: Axes | None) -> 
     else:
         _label(ax, axis, "x")
         content(ax, document, rows, axis, *second)
-        if not second:
-            for span in filter(None, [document.get("within")]):
+        if content is not _regimes:
+            if span := document.get("within"):
                 ends = (_position(axis, end) for end in span)
                 ax.axvspan(*ends, color=GREY, alpha=0.12, linewidth=0, label="within", zorder=0)
             style.legend(ax)
@@ -80,10 +81,15 @@ def _limit(ax: Axes, document: Document, rows: list[Record], axis: Axis) -> None
         ax.axvline(_position(axis, value), color=style.ink(), linewidth=0.8, label=label)
 
 
-def _followed_metric(ax: Axes, document: Document, rows: list[Record], axis: Axis) -> None:
-    metric = document["metric"]
-    look = {"marker": "o", "color": style.series_colour(0), "ms": 3.5, "linestyle": _line(axis)}
-    ax.plot(_positions(axis, rows), _column(rows, metric), label=heading(metric), **look)
+def _followed_metric(ax: Axes, document: Document, rows: list[Record], axis: Axis, across: Axis | None = None) -> None:
+    """Draw a metric against the parameter, with a line for each value of the second."""
+    metric, lines = document["metric"], dict[str, list[Record]]()
+    for row in rows:
+        name = f"{across.name}={across.show(row[across.name])}" if across else heading(metric)
+        lines.setdefault(name, []).append(row)
+    for number, (name, line) in enumerate(lines.items()):
+        look = {"marker": style.series_marker(number), "color": style.series_colour(number), "linestyle": _line(axis)}
+        ax.plot(_positions(axis, line), _column(line, metric), label=style.literal(name), ms=3.5, **look)
     if too_large := [row for row in rows if row.get("fits") is False]:
         look = {"marker": "x", "color": style.ink(), "ms": 8, "linestyle": "none"}
         ax.plot(_positions(axis, too_large), _column(too_large, metric), label="doesn't fit in memory", **look)

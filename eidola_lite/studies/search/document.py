@@ -50,7 +50,7 @@ def search_document(designs: Designs, pruning: Pruning, runner: Runner, given: S
         "format": "eidola-search/1",
         "version": VERSION,
         "subject": designs.space.subject(designs.space.setups),
-        "inputs": given | {"about": [f"The first design: {' '.join(best.row.about)}"]},
+        "inputs": given | {"about": [f"Rank 1: {' '.join(best.row.about)}"]},
         "parameters": [axis.to_dict() for axis in designs.space.axes],
         "layouts": designs.has_layouts,
         "minimize": objective.name,

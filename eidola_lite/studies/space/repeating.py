@@ -65,7 +65,7 @@ def study_inputs(study: Callable[..., Any], arguments: Mapping[str, Any], space:
 
 
 def _is_default(value: Any, default: Any) -> bool:
-    return value is default or (isinstance(value, str | Real | tuple | list) and _several(value) == _several(default))
+    return str(value) == str(default) or (isinstance(value, list) and not value)
 
 
 def _several(value: Any) -> list[Any]:

@@ -38,8 +38,8 @@ def crossovers(points: Sequence[Point], axis: Axis) -> list[dict[str, Any]]:
             "at": at,
             "low": low,
             "high": high,
-            "ci_low": max((p.x for p in points if p.x <= before.x and _is_ahead(p, old, new)), default=None),
-            "ci_high": min((p.x for p in points if p.x >= after.x and _is_ahead(p, new, old)), default=None),
+            "ci_low": max((p.x for p in points if p.x <= at and _is_ahead(p, old, new)), default=None),
+            "ci_high": min((p.x for p in points if p.x >= at and _is_ahead(p, new, old)), default=None),
             "analytical": min(_formula_zeros(points, old, new, axis), key=lambda x: abs(x - at), default=None),
         }
         rows.append({"from": old, "to": new} | {key: None if x is None else axis.entry(x) for key, x in found.items()})

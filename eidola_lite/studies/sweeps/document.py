@@ -40,7 +40,7 @@ def sweep_document(survey: PointSurvey, prediction: Prediction | None, given: St
         "alternatives": list(plan.alternatives),
         "metrics": metrics,
         "metric": survey.metric or headline(metrics),
-        "follows_metric": survey.metric is not None and not plan.alternatives and len(survey.space.axes) == 1,
+        "follows_metric": survey.metric is not None and not plan.alternatives,
         "competes_on": survey.metric if plan.alternatives else None,
         "notes": [*unused, *notes.unequal_work(survey), *notes.too_large(survey)],
         "points": [_point_row(survey, point, names) for point in points if point.x in asked],

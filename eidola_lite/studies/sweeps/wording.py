@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from eidola_lite.display.names import heading
@@ -58,26 +59,30 @@ def widest_margins(points: Sequence[Point], space: Space) -> Iterator[str]:
         if not led[0].alternatives:
             point = max(led, key=lambda each: each.scores[each.leader] / (each.total_s or 1))
             shares.append(f"{point.leader} {point.scores[point.leader] / (point.total_s or 1):.0%} at {where(point)}")
-        elif duels := [(point, *pair) for point in led for pair in _first_and_next(point)]:
-            point, first, rival = max(duels, key=lambda d: behind(*map(d[0].showings.get, d[1:]), d[0].metric))
+        elif duels := list(filter(None, map(_duel, led))):
+            _, point, first, rival = max(duels, key=itemgetter(0))
             lead, wins = point.lead(first, rival), "wins" if len(leaders) == 1 else "tie, and win"
             said = margin(point.showings[first], point.showings[rival], point.metric)
             noise = " That is within the noise." if lead.mean <= lead.error() else ""
             yield f"{together(leaders)} {wins} by most at {where(point)}, where {rival} {said}.{noise}"
     if shares:
-        yield f"The largest share{'s' * (len(shares) > 1)} of the time: {', '.join(shares)}."
+        joined = ("; " if space.axes[1:] else ", ").join(shares)
+        yield f"The largest share{'s' * (len(shares) > 1)} of the time: {joined}."
 
 
-def _first_and_next(point: Point) -> list[tuple[str, str]]:
-    """The best alternative and the best that doesn't tie with it, if one that fits is left."""
-    rest = [name for name in point.ranking if name not in (*point.leaders, *point.too_large)]
-    is_measured = not point.metric or all(point.metric in each.metrics for each in point.showings.values())
-    return [(point.ranking[0], name) for name in rest[:1] if is_measured]
+def _duel(point: Point) -> tuple[float, Point, str, str] | None:
+    """How far the best alternative is ahead of the best that fits and doesn't tie with it; the point; and the two."""
+    first, showings = point.ranking[0], point.showings
+    rival = next((name for name in point.ranking if name not in (*point.leaders, *point.too_large)), None)
+    if rival is None or (point.metric and not all(point.metric in each.metrics for each in showings.values())):
+        return None
+    return behind(showings[first], showings[rival], point.metric), point, first, rival
 
 
 def _best_metric(document: Document) -> Iterator[str]:
     """Where the metric is best, and how much worse it gets."""
-    name = document["metric"]
+    is_choice = any(axis.unit == "label" for axis in axes_of(document))  # such as that of an algorithm
+    name = document["metric"] or (is_choice and "makespan_s")
     rows = [row for row in document["points"] if row.get(name) is not None]
     if not name or len(rows) < 2 or document["alternatives"]:
         return
