@@ -199,7 +199,6 @@ class Comparison(Study):
         runs = self.results
         metrics = metric_columns(self._figures, self._standings.metric)
         columns = [Column.of(*each) for each in (self._differences or {"sync": self.names}).items()]
-        columns.append(Column.of("", self._standings.remarks()))
         columns += [*metrics, Column.named("makespan_s", (run.makespan_s for run in runs))]
         columns.append(Column.of("speed-up", self._standings.speed_ups, "{:,.2f}x".format))
         polling = _polling_columns(runs) if "sync" in self._differences else []
@@ -220,7 +219,7 @@ class Comparison(Study):
         legend += [f"Job {number} is {job['job']}." for number, job in enumerate(self._jobs[0], start=1)]
         return Summary(
             heading=self._heading,
-            columns=[*columns, *bounds, *waiting, *polling],
+            columns=[*columns, *bounds, *waiting, *polling, Column.of("", self._standings.remarks())],
             sentences=self.explain().splitlines(),
             footnotes=[" ".join(legend)] if legend else [],
             preface=[] if "workload" in self._differences else list(runs[0].profile.report),
