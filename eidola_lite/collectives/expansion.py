@@ -11,7 +11,7 @@ from eidola_lite.collectives.matching import MatchedCollective, Matching
 from eidola_lite.collectives.plan import Plan
 from eidola_lite.errors import InputError
 from eidola_lite.profiles import Channel, Collective, Compute, Fence, Idle, Kernel, Launch, Phase, Wait, Write
-from eidola_lite.profiles.data import ProfileData
+from eidola_lite.profiles.data import ProfileData, regrouped
 from eidola_lite.profiles.limits import check_size
 from eidola_lite.profiles.phases.base import changed
 from eidola_lite.profiles.phases.compute import ending_collective
@@ -37,7 +37,7 @@ def expand_collectives(profile: ProfileData, matching: Matching, network: Networ
                     expander.add(expanded, gpu, name, phase, next(joined), apart=apart)
                 else:
                     expanded[name].append(phase)
-    return profile.with_work(gpus)
+    return profile.with_roles(regrouped([profile], gpus.__getitem__, {gpu: gpu for gpu in gpus}))
 
 
 class Expander:

@@ -84,7 +84,7 @@ def series_marker(number: int) -> str:
 
 def load_colours() -> Colormap:
     """The colour map for loads, which goes from light to dark in even steps, and shows on dark paper too."""
-    return (colormaps[_settings()["image.cmap"]] if is_set("image.cmap") else _LOAD).with_extremes(bad=paper())
+    return (colormaps[_settings()["image.cmap"]] if is_set("image.cmap") else _LOAD).with_extremes(bad="none")
 
 
 def points(size: str | float = "medium") -> float:

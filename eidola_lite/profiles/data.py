@@ -113,7 +113,8 @@ def regrouped(
 ) -> list[Role]:
     """Find the roles of work that is made from that of some profiles.
 
-    GPUs stay together if they share a role in every source, and `kind_of` does not tell them apart.
+    GPUs stay together if they share a role in every source, and `kind_of` does not tell them apart. They keep their
+    title, unless the sources disagree on it.
     """
     positions = [source._positions for source in dict.fromkeys(sources)]
     together: dict[tuple[object, ...], list[int]] = {}
@@ -128,5 +129,7 @@ def regrouped(
             for role, each in present:
                 own = [each[gpu][1] for gpu in gpus]
                 relations += [[relation[position] for position in own] for relation in role.all_relations()]
-        found += alike(gpus, work_of, relations)
+        titles = {role.title for role, _ in present} - {""}
+        title = titles.pop() if len(titles) == 1 else ""
+        found += [replace(role, title=title) for role in alike(gpus, work_of, relations)]
     return found

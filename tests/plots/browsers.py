@@ -16,6 +16,7 @@ import websocket
 from tests.conftest import need
 
 KEYS = {"Tab": "\ue004", "Enter": "\ue007", "Left": "\ue012", "Up": "\ue013", "Right": "\ue014", "Down": "\ue015"}
+KEYS["Ctrl"] = "\ue009"
 
 
 class Browser:
@@ -30,7 +31,7 @@ class Browser:
         self._tab = self._send("browsingContext.create", type="tab")["context"]
         self._context = self._tab
 
-    def _send(self, method, **params):
+    def _send(self, method, /, **params):
         self._sent += 1
         self._socket.send(json.dumps({"id": self._sent, "method": method, "params": params}))
         while (message := json.loads(self._socket.recv())).get("id") != self._sent:
@@ -43,6 +44,9 @@ class Browser:
         self._context = self._tab
         self._send("browsingContext.setViewport", context=self._tab, viewport={"width": width, "height": height})
         self._send("browsingContext.navigate", context=self._tab, url=Path(path).as_uri(), wait="complete")
+
+    def leave_frame(self):
+        self._context = self._tab
 
     def enter_frame(self):
         [tab] = self._send("browsingContext.getTree", root=self._tab)["contexts"]
@@ -89,17 +93,27 @@ class Browser:
         finger = {"type": "pointer", "parameters": {"pointerType": "touch"}}
         self._act(*(finger | {"id": f"finger {n}", "actions": _stroke(*each)} for n, each in enumerate(strokes)))
 
-    def turn_wheel(self, place, down):
-        self._act(
-            {"type": "wheel", "id": "wheel", "actions": [{"type": "scroll", **place, "deltaX": 0, "deltaY": down}]}
+    def turn_wheel(self, place, down, holding=None):
+        turn = {"type": "scroll", **place, "deltaX": 0, "deltaY": down}
+        if holding:
+            self._act({"type": "key", "id": "keys", "actions": [{"type": "keyDown", "value": KEYS[holding]}]})
+        self._act({"type": "wheel", "id": "wheel", "actions": [turn]})
+        self._send("input.releaseActions", context=self._context)
+
+    def prefer(self, **features):
+        """Set media features, such as `forced_colors="active"`, and clear the others. Only Chromium can."""
+        session = self._send("goog:cdp.getSession", context=self._tab)["session"]
+        listed = [{"name": name.replace("_", "-"), "value": value} for name, value in features.items()]
+        self._send(
+            "goog:cdp.sendCommand", method="Emulation.setEmulatedMedia", params={"features": listed}, session=session
         )
 
     def press(self, *keys):
         actions = [{"type": kind, "value": KEYS.get(key, key)} for key in keys for kind in ("keyDown", "keyUp")]
         self._act({"type": "key", "id": "keys", "actions": actions})
 
-    def save_picture(self, path):
-        picture = self._send("browsingContext.captureScreenshot", context=self._tab, origin="document")
+    def save_picture(self, path, origin="document"):
+        picture = self._send("browsingContext.captureScreenshot", context=self._tab, origin=origin)
         Path(path).write_bytes(base64.b64decode(picture["data"]))
 
     def close(self):

@@ -1,6 +1,9 @@
 import pytest
+from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
 
 import eidola_lite as el
+from eidola_lite.display.colours import PALETTE, TERM_COLOURS, USE_COLOURS
 from eidola_lite.plots.timeline.rows import rows_to_show
 from eidola_lite.plots.timeline.view import TimelineView
 from eidola_lite.profiles import Collective, Compute, Profile, Wait, Write
@@ -62,3 +65,33 @@ def test_many_eidolons_share_a_row():
     view = view_of(el.simulate(work, "switch:gpus=13"))
     assert labels(view) == ["GPU 0", "12 eidolons (1-12)"]
     assert view.writes["lane"].tolist() == [1] * 12
+
+
+@pytest.mark.parametrize("more", ["", ",stragglers=1@2", ",jitter=0.1,repeat=2", ",model=mixtral-8x7b,expert=2"])
+def test_rows_name_their_stage(more, tmp_path):
+    spec = f"transformer_step:layers=2,tensor=1,pipeline=2,sequence=256{more}"
+    el.simulate(spec, "switch:gpus=4").save(tmp_path / "run.eidola")
+    rows = view_of(el.load_result(tmp_path / "run.eidola"), fold=False).rows
+    assert [row.title for row in rows] == ["stage 1 of 2"] * 2 + ["stage 2 of 2"] * 2
+
+
+def test_a_timeline_paints_each_use_for_as_long_as_the_table_says():
+    work = {
+        0: [Compute("10us"), Write(1, "1MB", flag="go"), Collective("all_reduce", "8MB", [0, 1])],
+        1: [Wait("go"), Compute("50us"), Collective("all_reduce", "8MB", [0, 1])],
+    }
+    result = el.simulate(work, "dgx-h100")
+    painted = dict.fromkeys(USE_COLOURS.values(), 0.0)
+    for patch in result.plot.timeline(Figure().add_subplot(), arrows=False).patches:
+        corners = patch.get_path().vertices.reshape(-1, 5, 2)
+        widths, heights = (corners[:, 2] - corners[:, 0]).T
+        painted[to_hex(patch.get_facecolor())] += widths[heights > 0.5].sum()  # without the strips under the lanes
+    for use in ("computing", "communicating", "waiting", "launching"):
+        assert painted[USE_COLOURS[use]] == pytest.approx(result.gpu_time[f"{use}_s"].sum(), rel=1e-6)
+
+
+def test_a_colour_has_one_meaning():
+    same = {"computing": "compute", "communicating": "bandwidth", "launching": "launch"}
+    series = [(f"series {number}", colour) for number, colour in enumerate(PALETTE)]
+    pairs = {(same.get(name, name), colour) for name, colour in [*TERM_COLOURS.items(), *USE_COLOURS.items(), *series]}
+    assert len(pairs) == len({name for name, _ in pairs}) == len({colour for _, colour in pairs})

@@ -52,7 +52,9 @@ def collectives(run: FinishedRun) -> Columns:
     names, latest = runs["kind"].copy(), np.full(len(runs["kind"]), -1)
     names[calls["collective"]] = calls["name"]
     np.maximum.at(latest, calls["collective"], calls["waited_for"])
+    bars = {"gpu": runs["first_gpu"], "start": runs["last_start"], "end": runs["end"]}
     return {
+        **_leading_to_bars(bars | {"workgroup": np.full(len(names), -1)}),
         "name": names,
         **pick(runs, "bytes", "ranks"),
         "start_s": runs["first_start"] / PS,
@@ -89,9 +91,15 @@ def gpus(run: FinishedRun) -> Columns:
 
 def critical_path(run: FinishedRun) -> Columns:
     path = tables.critical_path(run.record)
-    return {"name": path["what"]} | pick(path, "term", "start_s", "duration_s", "gpu", "stream", "workgroup")
+    shown = pick(path, "term", "start_s", "duration_s", "gpu", "stream", "workgroup")
+    return {"name": path["what"]} | shown | _leading_to_bars(run.record.table("path"))
 
 
 def phases(run: FinishedRun) -> Columns:
     names = ("name", "op", "gpu", "stream", "workgroup", "start_s", "duration_s", "flag", "waited_for")
-    return pick(tables.phases(run.record), *names)
+    return pick(tables.phases(run.record), *names) | _leading_to_bars(run.record.table("phases"))
+
+
+def _leading_to_bars(table: Columns) -> Columns:
+    """The columns by which `PageTimeline.links` finds each row's bar. They are not shown."""
+    return {"at_gpu": table["gpu"], "at_time": (table["start"] + table["end"]) // 2, "at_workgroup": table["workgroup"]}

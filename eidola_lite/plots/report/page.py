@@ -11,23 +11,26 @@ from importlib import resources
 from eidola_lite.display.markup import paragraph
 
 FORMAT = "eidola-report/2"
+TIMELINE_SCRIPTS = ("timeline_bars.js", "timeline_picture.js", "timeline.js")
 
 
 def document(title: str, body: str, styles: Sequence[str], scripts: Sequence[str]) -> str:
-    """A whole page, with these files of the package inside it. The browser is told to run no other script."""
+    """A whole page, with these files of the package inside it. Its scripts make one module, and no other may run."""
     folder = resources.files("eidola_lite.plots.report")
-    css, code = ([folder.joinpath(name).read_text("utf-8") for name in names] for names in (styles, scripts))
-    digests = (base64.b64encode(hashlib.sha256(each.encode()).digest()).decode() for each in code)
-    allowed = " ".join(f"'sha256-{digest}'" for digest in digests)
-    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src {allowed}"
+    css, code = (
+        "".join(folder.joinpath(name).read_text("utf-8") for name in names)
+        for names in (["theme.css", *styles], scripts)
+    )
+    digest = base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+    policy = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     lines = [
         '<!DOCTYPE html><html lang="en"><head><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f'<meta name="format" content="{FORMAT}"><title>{escape(title)}</title>',
-        f"<style>{''.join(css)}</style></head><body>",
+        f"<style>{css}</style></head><body>",
         body,
-        *(f'<script type="module">{each}</script>' for each in code),
+        f'<script type="module">{code}</script>',
         "</body></html>\n",
     ]
     return "\n".join(lines)
@@ -43,7 +46,7 @@ def report(title: str, sections: Mapping[str, Iterable[str]], has_timeline: bool
     styles, scripts = ["page.css"], ["tables.js"]
     if has_timeline:
         styles.append("timeline.css")
-        scripts.append("timeline.js")
+        scripts += TIMELINE_SCRIPTS
     return document(title, "\n".join([*body, "</main>"]), styles, scripts)
 
 

@@ -62,7 +62,7 @@ def run_report(
     sections = {
         "Summary": [*inputs.settings(run, specs), *_summary(run, savings, more_tables)],
         "Timeline": [timeline.html(), f"<noscript>{_still_timeline(run, timeline)}</noscript>"],
-        "Tables": _tables(run, set(timeline.view.bars["name"].tolist())),
+        "Tables": _tables(run, timeline),
         "Pictures": [page.columns(_pictures(run))],
         "Inputs": inputs.repetition(run, specs),
     }
@@ -115,7 +115,7 @@ def _still_timeline(run: FinishedRun, timeline: PageTimeline) -> str:
     )
 
 
-def _tables(run: FinishedRun, findable: set[str]) -> Iterator[str]:
+def _tables(run: FinishedRun, timeline: PageTimeline) -> Iterator[str]:
     """The run's tables. Each is listed with the column that picks the rows of a long one, and with a note."""
     of_packets = () if run.network.has_packets else ("deepest_queue_bytes", "no_credit_s")
     links = {name: column for name, column in run.links.items() if name not in of_packets}
@@ -147,7 +147,10 @@ def _tables(run: FinishedRun, findable: set[str]) -> Iterator[str]:
         if count > MOST_ROWS or title in ("Time by name", "Links"):
             table = rows_of(table, np.argsort(-table[order], kind="stable")[:MOST_ROWS])
         if count:
-            body = tables.sortable(title, [Column.named(key, each.tolist()) for key, each in table.items()], findable)
+            columns = {key: Column.named(key, each.tolist()) for key, each in table.items() if key[:3] != "at_"}
+            if "name" in columns:
+                columns["name"] = replace(columns["name"], texts=timeline.links(table))
+            body = tables.sortable(title, list(columns.values()))
             yield page.folded(summary, paragraph(note, "note") + body, is_open=number < 3)
 
 

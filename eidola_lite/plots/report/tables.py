@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from html import escape
 
 from eidola_lite.display.tables import Column, Markup, html_table
 
 
-def sortable(name: str, columns: Sequence[Column], findable: Collection[str] = ()) -> str:
-    """A table that tables.js sorts, without its empty columns. A `findable` name links to the timeline."""
-    kept = [_linked(column, findable) if column.title == "name" else column for column in columns if any(column.texts)]
+def sortable(name: str, columns: Sequence[Column]) -> str:
+    """A table that tables.js sorts, without its empty columns."""
+    kept = [column for column in columns if any(column.texts)]
     return f'<div class="scrolls" role="region" aria-label="{escape(name)}" tabindex="0">{html_table(kept)}</div>'
-
-
-def _linked(column: Column, findable: Collection[str]) -> Column:
-    texts = [Markup(f"<button>{escape(text)}</button>") if text in findable else text for text in column.texts]
-    return replace(column, texts=texts)
 
 
 def of_shares(title: str, columns: Sequence[Column], colours: Sequence[str]) -> str:

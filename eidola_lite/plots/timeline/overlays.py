@@ -23,7 +23,6 @@ from eidola_lite.units import PS, Floats
 MOST_ARROWS = 32
 SAMPLED_ARROWS = 12
 _MOST_JUMPS = 40
-_VERBS = {"wait": "wait for"}
 
 
 def names(ax: Axes, stretches: Stretches, phases: Columns) -> None:
@@ -47,7 +46,8 @@ def names(ax: Axes, stretches: Stretches, phases: Columns) -> None:
     ax.vlines(phases["end"][parted], top[parted], top[parted] + BAR_HEIGHT, color=style.paper(), linewidth=0.6)
     for row in np.flatnonzero(points > 18).tolist() if height / lanes >= 2.6 * style.points(style.SMALL) else ():
         op, flag, letters = phases["op"][row], phases["flag"][row], style.letters_in(0.93 * points[row], style.SMALL)
-        name = "launch" if op == "kernel" else phases["name"][row] or (flag and f"{_VERBS.get(op, op)} {flag}")
+        name = phases["name"][row] or (flag and f"wait for {flag}")
+        name = {"kernel": "launch", "receive": f"receive flag {flag}"}.get(op, name)
         if name and letters >= min(len(name), 9):
             place = (start[row] + end[row]) / 2, top[row] + 0.38 * BAR_HEIGHT
             text = ax.text(*place, style.literal(name, letters), size=style.SMALL, color=text_colour(op), clip_on=True)

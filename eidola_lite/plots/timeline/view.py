@@ -105,11 +105,16 @@ class TimelineView:
 
     @cached_property
     def _all_bars(self) -> Columns:
-        return self._in_lanes(self.phases | _kernels_as_launches(self.phases) | {"launch": launch_times(self._record)})
+        kinds = np.append(self._record.table("collectives")["kind"], None)[self.phases["collective"]]
+        of_collectives = {"kind": kinds, "launch": launch_times(self._record)}
+        return self._in_lanes(self.phases | _kernels_as_launches(self.phases) | of_collectives)
 
     @cached_property
     def bars(self) -> Columns:
-        """The record's phases that take time in the window, with `lane`, `launch` and their kernel's name, `within`."""
+        """The record's phases that take time in the window, with their `lane` and their kernel's name, `within`.
+
+        A collective also has its `kind`, and the time of its `launch`.
+        """
         bars, (first, last) = self._all_bars, self.window
         bars = rows_of(bars, np.minimum(bars["end"], last) > np.maximum(bars["start"], first))
         bars["waited_for"] = np.where(bars["is_own"], bars["waited_for"], -1)

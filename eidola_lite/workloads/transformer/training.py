@@ -182,9 +182,8 @@ def _roles(job: Training) -> Iterator[Role]:
             in_stage = range(mesh.first_rank(stage), mesh.first_rank(stage + 1))
             ranks = [each for each in in_stage if mesh.expert_rank(each) in wanted]
             roles = mesh.roles(ranks, partial(_streams, job, work, stage), _groups_in_use(job, stage))
-            if mesh.pipeline > 1 and len(roles) == 1 and len(ranks) == len(in_stage):
-                roles = [replace(roles[0], title=f"stage {stage + 1} of {mesh.pipeline}")]
-            yield from roles
+            title = f"stage {stage + 1} of {mesh.pipeline}" if mesh.pipeline > 1 else ""
+            yield from (replace(role, title=title) for role in roles)
 
 
 def _groups_in_use(job: Training, stage: int) -> list[str]:
