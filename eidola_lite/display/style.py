@@ -29,6 +29,7 @@ from eidola_lite.errors import InputError, quoted
 from eidola_lite.units import Floats, Ints, show_size, show_time, time_scale
 
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")
+_DASHES = ("-", "--", "-.", ":")
 SMALL = "small"
 """The font size of notes. Like every size here, it follows `font.size`."""
 NARROW_INCHES = 5.5
@@ -80,6 +81,11 @@ def series_colour(number: int) -> Any:
 
 def series_marker(number: int) -> str:
     return MARKERS[number % len(MARKERS)]
+
+
+def series_line(number: int) -> dict[str, Any]:
+    """The colour and the dashes of a line without markers."""
+    return {"color": series_colour(number), "linestyle": _DASHES[number % len(_DASHES)]}
 
 
 def load_colours() -> Colormap:

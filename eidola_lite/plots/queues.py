@@ -14,7 +14,6 @@ from eidola_lite.units import PS, Floats
 
 MOST_LINES = 6
 _BINS = 400
-_DASHES = ("-", "--", "-.", ":")
 
 
 def queues(run: FinishedRun, ax: Axes | None) -> Axes:
@@ -29,10 +28,11 @@ def queues(run: FinishedRun, ax: Axes | None) -> Axes:
     shown = np.argsort(-deepest, kind="stable")[: min(np.count_nonzero(deepest), MOST_LINES)]
     for number, link in enumerate(shown.tolist()):
         depth = depth_over_time(rows_of(spells, spells["link"] == link), edges)
-        look = {"color": style.series_colour(number), "linestyle": _DASHES[number % len(_DASHES)]}
         ends = (run.network.nodes[end[link]] for end in (run.network.links.src, run.network.links.dst))
         label = " → ".join(style.literal(f"GPU {end}" if isinstance(end, int) else end, 24) for end in ends)
-        ax.plot(edges / PS, np.append(depth, depth[-1]), drawstyle="steps-post", label=label, **look)
+        ax.plot(
+            edges / PS, np.append(depth, depth[-1]), drawstyle="steps-post", label=label, **style.series_line(number)
+        )
     ax.set(xlim=(0, run.makespan_s), ylim=(0, 1.08 * deepest.max()))
     style.time_axis(ax.xaxis, run.makespan_s)
     style.prefixed_axis(ax.yaxis, "waiting for the link", "B")

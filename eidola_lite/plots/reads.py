@@ -11,16 +11,14 @@ from eidola_lite.sync.policy import Policy
 from eidola_lite.sync.queue import poll_latency
 from eidola_lite.units import PS, Floats, Ints
 
-_DASHES = ("-", "--", "-.", ":")
-
 
 def flag_reads(run: FinishedRun, ax: Axes | None) -> Axes:
     ax = style.axes(ax, 7.5, 3.2)
     times = np.linspace(0, run.record.makespan, 401)
-    number = len(ax.lines)
-    look = {"color": style.series_colour(number), "linestyle": _DASHES[number % len(_DASHES)], "clip_on": False}
     label = f"{style.literal(run.sync, 40)}: {run.total('poll_reads'):,}"
-    ax.plot(times / PS, reads_until(run, times), label=label, zorder=3, **look)
+    ax.plot(
+        times / PS, reads_until(run, times), label=label, zorder=3, clip_on=False, **style.series_line(len(ax.lines))
+    )
     right, top = ax.dataLim.x1, ax.dataLim.y1
     ax.set(xlim=(0, right or 1e-9), ylim=(0, max(1.04 * top, 1)))
     ax.locator_params(axis="y", integer=True)

@@ -30,7 +30,9 @@ def total_texts(run: FinishedRun) -> dict[str, str]:
     texts = {"makespan": show_time(run.makespan_s)}
     for name in ("recorded", "roofline", "formula"):
         if time_s := totals.get(f"{name}_s"):
-            texts[name] = f"{show_time(time_s)} (the makespan is {run.makespan_s / time_s:,.2f}x)"
+            is_comparable = name != "formula" or not run.total("compute_s")
+            ratio = f" (the makespan is {run.makespan_s / time_s:,.2f}x)" if is_comparable else ""
+            texts[name] = show_time(time_s) + ratio
     if "formula" in texts:
         texts["formula"] += ", for the collectives alone"
     texts[heading("wait_s")] = f"{show_time(totals['wait_s'])}, summed over the GPUs"
