@@ -52,7 +52,7 @@ class GpuTime:
     def by_use(self) -> dict[str, Ints]:
         """The time of each use."""
         busy = [self._time_in(self._uses == use) for use in range(len(USES) - 1)]
-        return dict(zip(USES, [*busy, self._record.makespan - sum(busy)]))
+        return dict(zip(USES, [*busy, self._record.makespan - np.sum(busy, axis=0)]))
 
     @cached_property
     def by_phase(self) -> Columns:

@@ -105,7 +105,7 @@ class TimelineView:
 
     @cached_property
     def _all_bars(self) -> Columns:
-        kinds = np.append(self._record.table("collectives")["kind"], None)[self.phases["collective"]]
+        kinds = np.array([*self._record.table("collectives")["kind"], None], object)[self.phases["collective"]]
         of_collectives = {"kind": kinds, "launch": launch_times(self._record)}
         return self._in_lanes(self.phases | _kernels_as_launches(self.phases) | of_collectives)
 
