@@ -131,7 +131,9 @@ def _row(sheet: Sheet, columns: dict[str, str], cells: dict[str, str], line: int
 def _settings(sheet: Sheet, columns: dict[str, str], cells: dict[str, str]) -> dict[str, Any]:
     """The arguments of a Write that only some rows have."""
     settings: dict[str, Any] = {
-        role: str(sheet.number(cell, role, whole=True)) for role in ("add", "set") if (cell := cells.get(role))
+        role: f"{sheet.number(cell, role, whole=True).normalize():f}"  # pandas writes 2.0 in a column with gaps
+        for role in ("add", "set")
+        if (cell := cells.get(role))
     }
     if cell := cells.get("multicast"):
         settings["multicast"] = cell

@@ -88,6 +88,11 @@ def test_every_setting_of_a_write_has_its_column(tmp_path):
     assert [changed(each, name=None) for each in read] == writes
 
 
+def test_a_whole_number_may_have_a_point(file):
+    writes = el.load_profile(file("time_us,src,dst,flag,add\n1,0,1,a,20.0\n2,0,1,a,\n")).gpus[0]["main"]
+    assert [each.add for each in writes] == [20, 1]
+
+
 def test_a_channels_columns_slow_a_write(file):
     writes = file("time_us;src;dst;bytes;Channel efficiency;Channel latency (us)\n0;0;1;1000000;0,5;3\n")
     assert el.simulate(writes, "pair").makespan_s == approx(10e-6 / 0.5 + 1e-6 + 3e-6)

@@ -233,13 +233,31 @@ def test_every_gpu_that_a_dump_can_name_is_in_the_catalog():
 
 @pytest.mark.parametrize(
     ("cell", "gpus", "numa", "card"),
-    [("NV18", 4, "N/A", "H100"), ("NV18", 4, "2", "GB200"), ("NV6", 4, "4", "GH200"), ("NV8", 8, "N/A", "H800")],
+    [
+        ("NV18", 4, "N/A", "H100"),
+        ("NV18", 4, "2", "GB200"),
+        ("NV6", 4, "4", "GH200"),
+        ("NV8", 8, "N/A", "H800"),
+        ("", 1, "1", "GH200"),
+    ],
 )
 def test_links_and_a_gpus_own_numa_node_hint_at_the_gpu(load, cell, gpus, numa, card):
     header, *rows = matrix(lambda a, b: cell, gpus).splitlines()
     lines = [f"{header}\tCPU Affinity\tNUMA Affinity\tGPU NUMA ID", *(f"{row}\t0-71\t0\t\t{numa}" for row in rows)]
     with pytest.warns(UserWarning, match=f"taken for {card}s"):
         load("\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    ("name", "keys", "size", "time_s"),
+    [
+        ("two_gpus_of_a_board.txt", {"accelerator": "H100"}, "8KiB", 6.6e-6),
+        ("rack_tray.txt", {"accelerator": "GB200", "nodes": 2}, "2GiB", 4.65e-3),
+    ],
+)
+def test_a_part_of_a_board_or_of_a_rack_is_as_fast_as_in_the_whole(name, keys, size, time_s):
+    result = el.simulate(f"all_reduce:bytes={size}", noted(name, **keys)[0])
+    assert result.makespan_s == pytest.approx(time_s, rel=0.02)
 
 
 def test_blackwells_in_a_mesh_form_no_rack(load):

@@ -104,8 +104,8 @@ def _amd_by_links(server: Server) -> str:
 
 def _nvidia_by_links(server: Server, island: list[int], to_switch: int) -> str:
     links = to_switch or sum(count for pair, count in server.peer_links.items() if island[0] in pair)
-    if server.has_grace and to_switch:  # Grace's GPUs on switches are a rack's, and otherwise mostly Hopper
-        return "B200"
+    if server.has_grace and (to_switch or not links):  # a rack's tray, or a lone superchip
+        return "B200" if to_switch else "H100"
     if not server.shows_peer_links:
         return "H100" if server.pcie_rates.get(island[0], 0) > _PCIE4_RATE else "A100"
     if (len(island), links) == (2, 4):
