@@ -15,7 +15,7 @@ class Pipes:
     def __init__(self, links: Links, *, are_routed: bool = False) -> None:
         """With `are_routed`, the link model needs pipes that know their routes, which `along` makes."""
         self._links, self.are_routed = links, are_routed
-        self._routed: dict[Route, RoutedPipe, pipe_figures] = {}
+        self._routed: dict[Route, RoutedPipe] = {}
         self._costs: list[float] = (PS / links.bandwidth).tolist()
         self._made: dict[tuple[object, ...], Pipe] = {}
 

@@ -77,6 +77,8 @@ def topology_document(network: Network) -> dict[str, Any]:
         document["forward"] = False if tuple(closed) == gpus else dict.fromkeys(closed, False)
     if nx.get_node_attributes(graph, ORDER):
         document["order"] = [names[node] for node in network.order]
+    if nx.get_node_attributes(graph, "tiers"):  # the file is one node, so any reach below its size marks its switches
+        document["reach"] = 1
     if graph.is_directed():
         document["directed"] = True
     document["links"] = [

@@ -9,6 +9,7 @@ from pandas.testing import assert_frame_equal
 import eidola_lite as el
 from eidola_lite.profiles import Write
 from eidola_lite.results.stored_metrics import metrics_entry
+from eidola_lite.studies.search.parts import bill_of_materials
 from eidola_lite.workloads.base import WORKLOADS
 
 STEP = "transformer_step:model=llama3-8b,layers=1,gpus=2,tensor=2"
@@ -56,6 +57,11 @@ def test_a_file_that_cannot_work_out_its_metrics_anew_still_has_what_ifs(tmp_pat
 def test_the_report_names_the_machines_keys(loaded, tmp_path):
     loaded(el.simulate("handoff", "pair:bandwidth_scale=2")).save_report(tmp_path / "run.html", what_if=False)
     assert "pair:bandwidth_scale=2" in (tmp_path / "run.html").read_text()
+
+
+def test_a_wide_domain_keeps_its_second_tier_of_links(loaded):
+    machine = loaded(el.simulate("handoff", "dgx-h100:nodes=2,domain=16")).topology
+    assert bill_of_materials(machine)["link", "peer", 450e9] == 2 * 16
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
