@@ -19,7 +19,7 @@ _LINKS = {".ipynb": (b"](../docs/", b"](docs/"), ".md": (b"](../notebooks/", b"]
 def command(
     folder: Annotated[str, Argument(metavar="FOLDER", help="Where to put them.")] = "eidola-notebooks",
 ) -> None:
-    """Copy the course's notebooks, the manual and the sample traces to a folder. Files that are there are kept."""
+    """Copy the course, the manual, the presets and the sample traces to a folder. Nothing is replaced."""
     from eidola_lite.files import disk
 
     target, sources = disk.as_path(folder), _course_files()
@@ -42,6 +42,6 @@ def _course_files() -> dict[Path, Path]:
     """Give each file's place in the copy, and its source. The notebooks lie at the top."""
     course = bundled_folder("notebooks")
     files = {Path(source.name): source for source in [*sorted(course.glob("*.ipynb")), course / "exercises.py"]}
-    for folder in map(bundled_folder, ("docs", "traces")):
+    for folder in map(bundled_folder, ("docs", "topologies", "traces")):
         files |= {each.relative_to(folder.parent): each for each in sorted(folder.rglob("*")) if each.is_file()}
     return files

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from eidola_lite.errors import InputError
 from eidola_lite.topology import Topology
 
 
@@ -34,6 +35,12 @@ class BuildContext:
         """The context of one part. Its randomness depends only on the parts of the same name before it."""
         self.entered[name] += 1
         return replace(self, label=f"{name}/{self.entered[name]}")
+
+    def first_and_others(self) -> tuple[int, tuple[int, ...]]:
+        """The GPUs of work that needs at least two."""
+        if len(self.gpus) < 2:
+            raise InputError("it needs two GPUs, and has one")
+        return self.gpus[0], self.gpus[1:]
 
     def random(self, purpose: str, gpu: int = 0) -> np.random.Generator:
         """A generator for one purpose on one GPU, which no other draw disturbs."""

@@ -3,11 +3,10 @@
 A flag is *private* to a part that raises it as often as it waits for it, and is then renamed so that no other part
 meets it. Any other flag is *shared*: that is how a producer in one part reaches a consumer in another.
 
-All this is for flags that only rise; `numbering.py` deals with the rest. In a sequence,
- each part that uses a shared flag is one *round* of it. A wait's count then goes on
-from where the round before left off, which suits any producer that writes often enough. If the producer is a sequence
-too, and each of its rounds supplies the same round of the consumer, every round gets a flag of its own. So a sender
-that runs ahead cannot stand in for one that is behind.
+All this is for flags that only rise; `numbering.py` deals with the rest. In a sequence, each part that uses a shared
+flag is one *round* of it. A wait's count then goes on from where the round before left off, which suits any producer
+that writes often enough. If the producer is a sequence too, and each of its rounds supplies the same round of the
+consumer, every round gets a flag of its own. So a sender that runs ahead cannot stand in for one that is behind.
 """
 
 from __future__ import annotations

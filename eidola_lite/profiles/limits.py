@@ -32,6 +32,12 @@ def check_playable(count: float, advice: str) -> None:
         )
 
 
+def check_yields(count: int, what: str) -> None:
+    """Refuse a built-in program that the engine would take for one without an end."""
+    if count > MOST_YIELDED_BY_ONE:
+        raise InputError(f"this is about {count:,} phases, and the limit is {MOST_YIELDED_BY_ONE:,}. Use fewer {what}")
+
+
 def check_all_pairs_at_once(gpus: int, advice: str) -> None:
     """Refuse so many GPUs that differ, if each writes to all the others at once.
 

@@ -1,1 +1,1 @@
-"""What the Python process does around long work: it shows progress, and pauses the garbage collector."""
+"""What the Python process provides: the bundled files, a progress bar, and a pause of the garbage collector."""

@@ -1,8 +1,8 @@
 """The cache or the memory that serves one GPU's polls: how long a read takes, and how reads hold each other up.
 
-Each polling wait asks for a share of the server's time. When the shares add up to more
-than all of it, every polling loop runs slower by that factor, so one running total serves all the waits. The
-reads that end a wait are served in turn, so waiters that are released together do not all resume at once.
+Each polling wait asks for a share of the server's time. When the shares add up to more than all of it, every polling
+loop runs slower by that factor, so one running total serves all the waits. The reads that end a wait are served in
+turn, so waiters that are released together do not all resume at once.
 """
 
 from __future__ import annotations

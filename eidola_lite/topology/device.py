@@ -12,7 +12,8 @@ from eidola_lite import units
 from eidola_lite.errors import InputError, located, quoted, squash, unknown
 from eidola_lite.files.disk import bundled
 from eidola_lite.files.documents import as_mapping, fields_of, read_document
-from eidola_lite.topology.library import LINK_KINDS, nested, share
+from eidola_lite.topology.library import LINK_KINDS, nested
+from eidola_lite.units import share
 from eidola_lite.units.arguments import choice, text
 
 POLL_LEVELS = ("l2", "memory")

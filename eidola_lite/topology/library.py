@@ -12,6 +12,7 @@ from eidola_lite import units
 from eidola_lite.errors import InputError, located, quoted
 from eidola_lite.files.disk import bundled
 from eidola_lite.files.documents import as_list, fields_of, read_document
+from eidola_lite.units import share
 from eidola_lite.units.arguments import choice, text
 
 LINK_KINDS = ("peer", "pcie", "network")
@@ -220,11 +221,3 @@ def _read_measured(entry: Any) -> Measured:
             raise InputError(f"write `nothing`, or the largest run as {{gpus: 16, nodes: 2}}, not {quoted(entry)}")
         given = fields_of(entry, ("gpus", "nodes"), ["gpus", "nodes"])
         return Measured(units.whole(given["gpus"], "gpus", least=1), units.whole(given["nodes"], "nodes", least=1))
-
-
-def share(value: units.Quantity, name: str) -> float:
-    """A number above 0 and at most 1."""
-    amount = units.positive(value, name)
-    if not 1e-9 <= amount <= 1:
-        raise InputError(f"{name} must be above 0 and at most 1, not {amount:g}")
-    return amount

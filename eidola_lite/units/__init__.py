@@ -10,6 +10,7 @@ from eidola_lite.units.parsing import (
     number,
     positive,
     seconds,
+    share,
     size,
     whole,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "picoseconds",
     "positive",
     "seconds",
+    "share",
     "show_binary_size",
     "show_size",
     "show_time",

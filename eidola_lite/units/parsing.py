@@ -101,6 +101,14 @@ def positive(value: Quantity, name: str) -> float:
     return amount
 
 
+def share(value: Quantity, name: str) -> float:
+    """A number above 0 and at most 1."""
+    amount = positive(value, name)
+    if not 1e-9 <= amount <= 1:
+        raise InputError(f"{name} must be above 0 and at most 1, not {amount:g}")
+    return amount
+
+
 def whole(value: Quantity, name: str, least: int = 0, most: int = NEVER) -> int:
     """A whole number from `least` to `most`."""
     if type(value) is not int:

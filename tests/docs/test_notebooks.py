@@ -167,7 +167,7 @@ def test_check_gives_its_verdict(answer, expected, unit, verdict, capsys):
 def test_one_command_copies_the_course_and_keeps_a_students_work(cli, tmp_path):
     (tmp_path / NOTEBOOKS[0].name).write_text("mine")
     outcome = cli("notebooks", tmp_path)
-    names = [*(each.name for each in NOTEBOOKS), "docs", "exercises.py", "traces"]
+    names = [*(each.name for each in NOTEBOOKS), "docs", "exercises.py", "topologies", "traces"]
     assert sorted(each.name for each in tmp_path.iterdir()) == names
     assert (tmp_path / "traces/synthetic_ddp/rank3.json").exists()
     assert (tmp_path / NOTEBOOKS[0].name).read_text() == "mine"

@@ -9,7 +9,6 @@ from eidola_lite import units
 from eidola_lite.errors import InputError, quoted
 from eidola_lite.profiles.phases.base import Labels, Phase
 from eidola_lite.profiles.phases.changing import FlagChange
-from eidola_lite.topology.library import share
 from eidola_lite.units import Quantity
 from eidola_lite.units.arguments import GPUs, boolean, choice, gpu_list, text
 
@@ -35,7 +34,7 @@ class Channel:
 
     def __init__(self, efficiency: float = 1, max_rate: Quantity | None = None, latency: Quantity = 0) -> None:
         self.__dict__.update(
-            efficiency=share(efficiency, "efficiency"),
+            efficiency=units.share(efficiency, "efficiency"),
             max_rate=None if max_rate is None else units.bandwidth(max_rate, "max_rate"),
             latency=units.seconds(latency, "latency"),
         )

@@ -41,7 +41,11 @@ def ping_pong(bytes: Quantity = 8, trips: int = 10, peer: int | None = None, **c
     check_playable(trips * (6 if size <= FLAG_BYTES else 12), "Use fewer trips")
 
     def build(context: BuildContext) -> ProfileData:
-        first, second = context.gpus[0], _second(context.gpus, chosen)
+        first, others = context.first_and_others()
+        second = others[0] if chosen is None else chosen
+        if second not in others:
+            gpus = len(context.gpus)
+            raise InputError(f"peer must be one of the workload's {gpus} GPUs other than GPU {first}, not {second}")
         in_one_node = len(nodes_of(context.topology, (first, second))) == 1
         ping, pong = _send(second, size, "ping", in_one_node), _send(first, size, "pong", in_one_node)
         work: dict[int, list[Phase]] = {first: [Launch()], second: [Launch()]}
@@ -52,16 +56,6 @@ def ping_pong(bytes: Quantity = 8, trips: int = 10, peer: int | None = None, **c
         return ProfileData(roles, metrics=RoundTrip(first, trips))
 
     return build
-
-
-def _second(gpus: tuple[int, ...], chosen: int | None) -> int:
-    if len(gpus) < 2:
-        raise InputError("it needs two GPUs, and has one")
-    if chosen is None:
-        return gpus[1]
-    if chosen not in gpus[1:]:
-        raise InputError(f"peer must be one of the workload's {len(gpus)} GPUs other than GPU {gpus[0]}, not {chosen}")
-    return chosen
 
 
 def _send(to: int, size: float, flag: str, in_one_node: bool) -> list[Phase]:

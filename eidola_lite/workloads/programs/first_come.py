@@ -14,7 +14,6 @@ from eidola_lite.profiles.phases.program import Me, Phases
 from eidola_lite.units import Quantity
 from eidola_lite.units.arguments import choice
 from eidola_lite.workloads.base import Builder, Common, some_bytes, workload
-from eidola_lite.workloads.programs.sizes import first_and_others
 
 
 def sender(me: Me, to: int, size: float, work: float) -> Phases:
@@ -60,7 +59,7 @@ def first_come(
     consumer = in_order if choice(order, "order", ["arrival", "fixed"]) == "fixed" else as_they_come
 
     def build(context: BuildContext) -> ProfileData:
-        first, peers = first_and_others(context)
+        first, peers = context.first_and_others()
         sending = (Kernel([partial(sender, to=first, size=size, work=making)], name="sender"),)
         consuming = (Kernel([partial(consumer, peers=peers, work=using)], name="consumer"),)
         return Profile({first: consuming, **dict.fromkeys(peers, sending)}).data

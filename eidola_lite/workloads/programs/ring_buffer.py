@@ -9,10 +9,10 @@ from eidola_lite import units
 from eidola_lite.profiles import Compute, Kernel, Profile, Wait, Write
 from eidola_lite.profiles.context import BuildContext
 from eidola_lite.profiles.data import ProfileData
+from eidola_lite.profiles.limits import check_yields
 from eidola_lite.profiles.phases.program import Me, Phases
 from eidola_lite.units import Quantity
 from eidola_lite.workloads.base import Builder, Common, at_least_one, some_bytes, workload
-from eidola_lite.workloads.programs.sizes import check_yields, first_and_others
 
 
 def producer(me: Me, to: int, items: int, slots: int, size: float, work: float) -> Phases:
@@ -62,7 +62,7 @@ def ring_buffer(
     check_yields(4 * items, "items")
 
     def build(context: BuildContext) -> ProfileData:
-        first, (second, *_) = first_and_others(context)
+        first, (second, *_) = context.first_and_others()
         fill = partial(producer, to=second, items=items, slots=slots, size=size, work=making)
         drain = partial(consumer, source=first, items=items, slots=slots, work=using)
         return Profile({first: [Kernel([fill], name="producer")], second: [Kernel([drain], name="consumer")]}).data

@@ -11,11 +11,11 @@ from eidola_lite.errors import InputError
 from eidola_lite.profiles import Atomic, Compute, Kernel, Profile
 from eidola_lite.profiles.context import BuildContext
 from eidola_lite.profiles.data import ProfileData
+from eidola_lite.profiles.limits import check_yields
 from eidola_lite.profiles.phases.program import Me, Phases
 from eidola_lite.units import Quantity
 from eidola_lite.units.arguments import choice
 from eidola_lite.workloads.base import Builder, Common, at_least_one, workload
-from eidola_lite.workloads.programs.sizes import check_yields
 
 
 def take_tiles(me: Me, costs: Sequence[float], home: int) -> Phases:

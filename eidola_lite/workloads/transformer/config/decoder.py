@@ -185,9 +185,8 @@ def _attention(config: Entries, kind: str) -> Attention:
 
 
 def _latent_attention(config: Entries) -> Attention:
-    config.accept(
-        "kv_heads", "head_size", "latent_head_size"
-    )  # each head has its own keys, whose size is given in two parts
+    # Each head has its own keys, whose size is given in two parts.
+    config.accept("kv_heads", "head_size", "latent_head_size")
     heads, rotary = config.size("heads"), config.size("rotary_size")
     latent = Latent(config.size("query_rank", 0), config.size("kv_rank"), rotary)
     value_size = config.size("value_size", 0) or config.size("hidden") // heads

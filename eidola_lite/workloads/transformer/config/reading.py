@@ -25,7 +25,9 @@ _LEFT_OUT = {
     "its vision encoder is left out": ("vision_config",),
     "its audio encoder is left out": ("audio_config",),
     "its layers for multi-token prediction are left out": (
-        *("num_nextn_predict_layers", "mtp_num_hidden_layers", "num_mtp_modules"),
+        "num_nextn_predict_layers",
+        "mtp_num_hidden_layers",
+        "num_mtp_modules",
     ),
 }
 
