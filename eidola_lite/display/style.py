@@ -253,27 +253,21 @@ def time_axis(axis: Axis, longest_s: float, label: str = "time") -> None:
 
 
 class RoundLogLocator(Locator):
-    """As many ticks on a logarithmic axis as their labels leave room for.
-
-    They are the `preferred` values if those fit, and otherwise round multiples of `unit`.
-    """
-
-    def __init__(self, unit: float = 1, preferred: Sequence[float] = ()) -> None:
-        self._unit, self._preferred = unit, sorted(preferred)
+    """As many ticks at round numbers on a logarithmic axis as their labels leave room for."""
 
     def __call__(self) -> list[float]:
         axis: Any = self.axis
         low, high = sorted(axis.get_view_interval())
-        powers = range(int(np.floor(np.log10(low / self._unit))), int(np.log10(high / self._unit)) + 1)
-        choices = [self._preferred]
+        powers = range(int(np.floor(np.log10(low))), int(np.log10(high)) + 1)
+        choices = []
         for digits, stride in [(range(1, 10), 1), ((1, 2, 5), 1), *(((1,), stride) for stride in (1, 2, 3, 6, 12))]:
-            choices.append([self._unit * n * 10.0**power for power in powers if power % stride == 0 for n in digits])
+            choices.append([n * 10.0**power for power in powers if power % stride == 0 for n in digits])
         for choice in choices:
             ticks = [tick for tick in choice if low <= tick <= high]
             if len(ticks) > 1 and np.diff(np.log(ticks)).min() * self._room(ticks) >= np.log(high / low):
                 return ticks
-        inside = np.geomspace(low, high, 8)[[1, -2]] / self._unit
-        return [self._unit * float(f"{tick:.{1 if high > 4 * low else 3}g}") for tick in inside]
+        inside = np.geomspace(low, high, 8)[[1, -2]]
+        return [float(f"{tick:.{1 if high > 4 * low else 3}g}") for tick in inside]
 
     def _room(self, ticks: list[float]) -> float:
         """How many such labels the axis has room for. matplotlib gives each three font sizes along x, and two on y."""
