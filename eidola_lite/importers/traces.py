@@ -53,12 +53,13 @@ _NEVER_A_TRACE = re.compile(r"^(\.|~\$|__MACOSX)|\.(png|svg|pdf|html|eidola)$")
 
 def import_profile(path: str, options: Mapping[str, Any], also: Iterable[str] = ()) -> Workload:
     """A Profile, unless the files mean something only on a machine. `also` are the caller's keys, to suggest."""
+    options = {key: value for key, value in options.items() if value is not None}
     if strangers := [key for key in options if key not in KEYS]:
         raise InputError(f"{path}: {unknown('key', strangers[0], [*KEYS, *also])}")
     try:
         return _profile(path, options, None)
     except NeedsMachine:
-        return ReadOnMachine(_name(path), partial(_profile, path, dict(options)))
+        return ReadOnMachine(_name(path), partial(_profile, path, options))
 
 
 def _profile(path: str, options: Mapping[str, Any], machine: Topology | None) -> Profile:

@@ -11,6 +11,7 @@ from eidola_lite import units
 from eidola_lite.errors import InputError
 from eidola_lite.topology.graph import Topology
 from eidola_lite.topology.library import PROTOCOLS, SWITCH_PROTOCOLS
+from eidola_lite.topology.machines import PCIE4_BANDWIDTH
 from eidola_lite.units.arguments import boolean
 
 FAULT_KEYS = ("p2p", "host_bandwidth", "nvls", "launch_gap")
@@ -18,7 +19,6 @@ _PCIE_X16 = {
     **dict.fromkeys(["Pascal", "Volta", "Turing"], 15.75e9),
     **dict.fromkeys(["Hopper", "Blackwell", "Blackwell Ultra", "CDNA3"], 63e9),
 }
-_PCIE4_X16 = 31.5e9
 _HOST_LATENCY_S = 400e-9  # assumed, as on pcie-4090
 
 
@@ -44,7 +44,7 @@ def with_faults(machine: Topology, options: Mapping[str, Any]) -> Topology:
 
 def pcie_bandwidth(machine: Topology) -> float:
     """The rate of sixteen lanes of the PCIe generation that came with the machine's GPUs."""
-    return _PCIE_X16.get(machine.accelerator().metadata.get("architecture", ""), _PCIE4_X16)
+    return _PCIE_X16.get(machine.accelerator().metadata.get("architecture", ""), PCIE4_BANDWIDTH)
 
 
 def _without_nvls(machine: Topology) -> Topology:

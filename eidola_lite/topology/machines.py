@@ -12,7 +12,7 @@ from eidola_lite.topology.builders import GraphBuilder, all_pairs, even_shape, t
 from eidola_lite.topology.graph import Topology
 from eidola_lite.units import Quantity
 
-PCIE5_BANDWIDTH = 63e9
+PCIE4_BANDWIDTH, PCIE5_BANDWIDTH = 31.5e9, 63e9
 _TORUS_DIMENSIONS = {"NeuronLink1": 1, "NeuronLink2": 2, "NeuronLink3": 2}
 _MESH_LINKS = ("NVLink1", "NVLink2", "xGMI", "RoCE")
 

@@ -179,7 +179,9 @@ class Network:
     def check_gpus(self, gpus: Iterable[int]) -> None:
         for gpu in gpus:
             if gpu not in self.place_of:
+                can_grow = gpu > self.gpus[-1] and "network" in (self.recipe or ())
+                advice = ". Give it more with the key nodes=N" if can_grow else ""
                 raise InputError(
                     f"the topology {self.name} has no GPU {gpu}: it has {counted(len(self.gpus), 'GPU')}, "
-                    f"{self.gpus[0]} to {self.gpus[-1]}"
+                    f"{self.gpus[0]} to {self.gpus[-1]}{advice}"
                 )

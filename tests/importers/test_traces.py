@@ -114,6 +114,12 @@ def test_kernels_around_a_dispatch_are_no_all_to_all(kernel, communicates):
     assert communicates or not may_communicate(kernel)
 
 
+def test_a_key_of_none_is_not_given_and_a_small_machine_says_how_to_grow(tmp_path):
+    profile = el.load_profile(write_ranks(tmp_path, [step(0, 20)]), annotations=None, gpus=16)
+    with pytest.raises(el.InputError, match=r"has no GPU 8.*nodes=N"):
+        el.simulate(profile, "dgx-a100")
+
+
 def test_a_size_is_recovered_from_the_annotation_around_the_launch(tmp_path):
     trace = Kineto(0, 2).kernel("ncclDevKernel_Generic", 5, 70, launch=5)
     trace.add("user_annotation", "nccl:all_reduce", 0, 9, **{"Input Dims": [[1000, 500]], "Input type": ["c10::Half"]})

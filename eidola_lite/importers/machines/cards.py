@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from eidola_lite.importers.machines.server import Server
+from eidola_lite.topology.machines import PCIE4_BANDWIDTH
 
 _BY_DEVICE_ID = {
     # NVIDIA's, from the list of products in its open kernel modules.
@@ -72,7 +73,6 @@ _BY_INSTRUCTION_SET = {
 """The same for AMD. Older versions of RCCL write gfx90a as 910."""
 _WITH_EIGHT_NVLINKS = {"A100": "A800", "H100": "H800"}
 _BESIDE_GRACE = {"H100": "GH200", "B200": "GB200", "B300": "GB300"}
-_PCIE4_RATE = 31.5e9
 
 
 def named_card(server: Server) -> str | None:
@@ -107,7 +107,7 @@ def _nvidia_by_links(server: Server, island: list[int], to_switch: int) -> str:
     if server.has_grace and (to_switch or not links):  # a rack's tray, or a lone superchip
         return "B200" if to_switch else "H100"
     if not server.shows_peer_links:
-        return "H100" if server.pcie_rates.get(island[0], 0) > _PCIE4_RATE else "A100"
+        return "H100" if server.pcie_rates.get(island[0], 0) > PCIE4_BANDWIDTH else "A100"
     if (len(island), links) == (2, 4):
         return "RTX_3090"
     return {0: "A10", 8: "H100"}.get(links) or ("V100" if links <= 6 else "A100" if links <= 12 else "H100")

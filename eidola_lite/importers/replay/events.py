@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 KERNEL, COPY, MEMSET, HOST = "kernel", "copy", "memset", "host"
 POINT_TO_POINT = "send and receive"
 ROOTED = ("broadcast", "reduce", "gather", "scatter")
+UNEVEN = ("all_to_all", "gather", "scatter")
+"""The collectives whose members may give different sizes."""
 NS_IN_S = 1e9
 SLACK = 3_000
 """Profilers round to microseconds, so an event can seem to start this long before the one that it waited for ends."""

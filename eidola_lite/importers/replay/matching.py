@@ -9,14 +9,13 @@ from statistics import fmean
 
 from eidola_lite.errors import InputError, listed
 from eidola_lite.importers.replay.alignment import SAME_CLOCK, Alignment, Moment, align
-from eidola_lite.importers.replay.events import POINT_TO_POINT, ROOTED, CommCall, Event, Group, Ranks, calls_in
+from eidola_lite.importers.replay.events import POINT_TO_POINT, ROOTED, UNEVEN, CommCall, Event, Group, Ranks, calls_in
 from eidola_lite.importers.replay.names import is_library_kernel
 from eidola_lite.importers.replay.splits import work_out_splits
 from eidola_lite.importers.report import Report
 from eidola_lite.profiles.collective_kinds import KINDS
 
 _ENDS_TOGETHER = (None, *(name for name, kind in KINDS.items() if kind.needs_every_rank))
-_SIZES_DIFFER = ("all_to_all", "gather", "scatter")
 _ADVICE = "Are the files of one run, and whole? One rank's file can be loaded alone, and the others then mirror it"
 
 
@@ -117,7 +116,7 @@ def _align(first: CallSeries, second: CallSeries, is_graph: bool) -> Alignment |
 def _agree(first: CommCall, second: CommCall) -> bool:
     if first.kind and second.kind and first.kind != second.kind:
         return False
-    may_differ = first.kind in _SIZES_DIFFER or (first.may_be_uneven and second.may_be_uneven)
+    may_differ = first.kind in UNEVEN or (first.may_be_uneven and second.may_be_uneven)
     return may_differ or first.bytes == second.bytes or None in (first.bytes, second.bytes)
 
 

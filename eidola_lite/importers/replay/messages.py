@@ -11,9 +11,7 @@ import networkx as nx
 
 from eidola_lite.importers.replay.alignment import SAME_CLOCK, Alignment, Moment, align
 from eidola_lite.importers.replay.events import CommCall, Event, Ranks, SendOrRecv, calls_in
-
-_BUFFER_BYTES = 4 * 2**20
-"""NCCL's default buffer. A longer send cannot end before its receive has begun."""
+from eidola_lite.topology.library import NCCL_BUFFER
 
 _Side = list[tuple[Moment, SendOrRecv]]
 
@@ -82,7 +80,7 @@ def _align(sends: _Side, receives: _Side, is_graph: bool) -> Alignment | None:
 def _needs_two_clocks(sent: tuple[Moment, SendOrRecv], received: tuple[Moment, SendOrRecv]) -> bool:
     """Whether one side ended before the other began, in a way that cannot happen on one clock."""
     (send, transfer), (receive, _) = sent, received
-    is_long = (transfer.bytes or 0) > _BUFFER_BYTES
+    is_long = (transfer.bytes or 0) > NCCL_BUFFER  # so it cannot end before its receive has begun
     return receive.end < send.start - SAME_CLOCK or (is_long and send.end < receive.start - SAME_CLOCK)
 
 
@@ -103,7 +101,7 @@ def _is_exchange(kernels: set[tuple[int, Event, CommCall]], ranks: Ranks) -> boo
     transfers = [transfer for _, _, call in kernels for transfer in call.transfers]
     if len({rank for rank, _, _ in kernels}) < len(kernels) or not all(transfer.flag for transfer in transfers):
         return False
-    if len(transfers) == 2 and (transfers[0].bytes or 0) <= _BUFFER_BYTES:
+    if len(transfers) == 2 and (transfers[0].bytes or 0) <= NCCL_BUFFER:
         return False  # a lone short send is left in the buffer, and its sender goes on
     last_start = max(ranks[rank].origin + event.start for rank, event, _ in kernels)
     return last_start <= min(ranks[rank].origin + event.end for rank, event, _ in kernels) + SAME_CLOCK

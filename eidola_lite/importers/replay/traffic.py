@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from eidola_lite.importers.replay.events import CommCall, Event, Group, Ranks, SendOrRecv, calls_in
+from eidola_lite.importers.replay.events import UNEVEN, CommCall, Event, Group, Ranks, SendOrRecv, calls_in
 from eidola_lite.importers.replay.fused import FusedKernels
 from eidola_lite.importers.replay.script import Script, Slot, phase
 from eidola_lite.importers.replay.stand_ins import StandIns
@@ -15,7 +15,6 @@ from eidola_lite.profiles import Collective, Compute, Fence, Phase, Wait, Write
 from eidola_lite.profiles.phases.base import changed
 from eidola_lite.profiles.streams import Streams
 
-_UNEVEN = ("all_to_all", "gather", "scatter")
 _Communicator = tuple[Group, int]
 """A group, and which of the communicators on it."""
 
@@ -158,12 +157,12 @@ def _names_peers(event: Event) -> bool:
 
 def _signature(call: CommCall) -> tuple[object, ...]:
     """What all members' calls of one collective have in common."""
-    return call.kind, call.root, None if call.kind in _UNEVEN else call.bytes
+    return call.kind, call.root, None if call.kind in UNEVEN else call.bytes
 
 
 def _is_uneven(calls: tuple[CommCall, ...], members: int) -> bool:
     if calls[0].kind != "all_to_all":
-        return calls[0].kind in _UNEVEN
+        return calls[0].kind in UNEVEN
     has_splits = any(call.splits and len(call.splits) == members and len(set(call.splits)) > 1 for call in calls)
     return has_splits or len({call.bytes for call in calls}) > 1
 
