@@ -25,7 +25,7 @@ from eidola_lite.engine.run import Run
 from eidola_lite.engine.stream import Actor, PlayedPhase
 from eidola_lite.engine.transfers import Transfer
 from eidola_lite.profiles import Kernel, WaitAny
-from eidola_lite.profiles.metrics import Metrics, RunView
+from eidola_lite.profiles.metrics import AsReported, Metrics, RunView
 from eidola_lite.profiles.phases.changing import takes_effect
 from eidola_lite.results.columns import Columns
 from eidola_lite.results.gpu_time import GpuTime
@@ -90,8 +90,8 @@ class Recording:
 
     @cached_property
     def metrics(self) -> dict[str, float | bool]:
-        if self._metrics is None:
-            return {}
+        if self._metrics is None or isinstance(self._metrics, AsReported):  # neither needs the table of phases
+            return self.run.host.metrics
         phases = self.table("phases")
         copies = np.bincount(self.played_as)[places_of(phases["gpu"], self.run.network)]
         uses = GpuTime(self, self.run.network).by_phase
