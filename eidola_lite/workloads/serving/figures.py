@@ -13,17 +13,19 @@ from eidola_lite.profiles.metrics import TOKEN_CAUSES
 from eidola_lite.workloads.serving.requests import RequestList
 from eidola_lite.workloads.serving.workers import Request
 
-_LEAST_FOR_A_TREND = 40
-"""Among fewer requests, a queue that grows cannot be told from chance."""
+_LEAST_GROWTH, _LEAST_GROWTH_SHARE = 30, 0.025
+"""A queue that has grown by fewer requests, or by a smaller share of those that came, may have done so by chance."""
 
 
 class Served:
     """The first requests find an empty system, and the last ones an emptying one. Neither kind is measured."""
 
-    def __init__(self, requests: Sequence[Request], asked: RequestList, most_at_once: int, reading_s: float) -> None:
-        self._asked, count = asked, len(requests)
+    def __init__(
+        self, requests: Sequence[Request], asked: RequestList, workers: int, most_at_once: int, reading_s: float
+    ) -> None:
+        self._asked, self._workers, count = asked, workers, len(requests)
         warm_up, cool_down = (asked.users,) * 2 if asked.users else (max(2 * most_at_once, count // 10), most_at_once)
-        self._is_steady = not asked.is_trace and 3 * (warm_up + cool_down) <= 2 * count
+        self._is_steady = not asked.is_trace and count - warm_up - cool_down >= cool_down / 2
         self._measured = slice(warm_up, count - cool_down) if self._is_steady else slice(count)
         self.table = _table(requests, self._measured, reading_s)
 
@@ -49,25 +51,25 @@ class Served:
 
     @cached_property
     def _served_per_s(self) -> float:
-        """The requests served in a second, while the later ones were starting.
+        """The requests served in a second, from the end of the warm-up until a worker has no more to start.
 
         Each request counts with the share of its service that lay in that time, so waves of requests leave no mark.
         """
         start_s, end_s = self.table["start_s"], self.table["end_s"]
-        first = len(start_s) // 2 if self._has_growing_queue else self._measured.start
-        from_s, until_s = np.sort(start_s)[[first, -1]]
+        until_s = start_s[-self._workers :].min()
+        from_s = (start_s[0] + until_s) / 2 if self._has_growing_queue else start_s[self._measured.start]
+        if from_s >= until_s:
+            from_s, until_s = start_s.min(), end_s.max()
         shares = (end_s.clip(from_s, until_s) - start_s.clip(from_s, until_s)) / (end_s - start_s)
         return float(shares.sum() / (until_s - from_s))
 
     @cached_property
     def _has_growing_queue(self) -> bool:
-        """Whether each request of the last quarter waited for longer than those of the second did on average."""
-        waits_s = self.table["start_s"] - self.table["arrival_s"]
-        if self._asked.users or len(waits_s) < _LEAST_FOR_A_TREND:
-            return False
-        _, second, _, last = np.array_split(waits_s, 4)
-        is_spread_out = np.ptp(self.table["start_s"][len(waits_s) // 2 :]) > 0
-        return bool(is_spread_out and last.min() > 1.001 * second.mean())
+        """Whether many more requests were waiting when the last one arrived than when half had."""
+        arrival_s, start_s = self.table["arrival_s"], self.table["start_s"]
+        half = len(arrival_s) // 2
+        growth = (start_s > arrival_s[-1]).sum() - (start_s[: half + 1] > arrival_s[half]).sum()
+        return not self._asked.users and bool(growth > max(_LEAST_GROWTH, _LEAST_GROWTH_SHARE * half))
 
     @property
     def _offered_per_s(self) -> float:

@@ -1,4 +1,4 @@
-"""The front end takes in requests, and gives each to the tensor group that has fewest, once there is room for it.
+"""The front end deals requests out to the workers in turn, and seats each in a tensor group once there is room.
 
 It runs on the hosts, so the workers' programs call it as plain Python. Each run of a deployment has its own.
 """
@@ -8,10 +8,10 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain, zip_longest
+from itertools import chain, cycle, islice, zip_longest
 from operator import attrgetter
 
 from eidola_lite.catalog.rates import borrowed_note, step_figures
@@ -20,7 +20,7 @@ from eidola_lite.profiles.phases.program import Me, Phases
 from eidola_lite.units import PS
 from eidola_lite.workloads.serving.collectives import WorkerCollectives
 from eidola_lite.workloads.serving.figures import Served
-from eidola_lite.workloads.serving.iterations import BatchShape, IterationTimer
+from eidola_lite.workloads.serving.iterations import IterationTimer
 from eidola_lite.workloads.serving.pools import WorkerPool
 from eidola_lite.workloads.serving.requests import LEAST_ARRIVALS, RequestList
 from eidola_lite.workloads.serving.workers import PrefillWorker, Request, ServingWorker, TensorGroup
@@ -67,7 +67,10 @@ class Deployment:
 
 
 class FrontEnd:
-    """A request waits in one queue for room in a decoding group's cache, and then in another for a prefill group's."""
+    """A request waits for room in the cache of the worker that will decode it, and then for a prefill worker's.
+
+    In a closed loop it is the users who are dealt out, and each stays with a worker.
+    """
 
     def __init__(self, plan: Deployment, me: Me) -> None:
         self.plan, self._me, self._host = plan, me, me.host
@@ -78,23 +81,23 @@ class FrontEnd:
         self._decoders = [ServingWorker(self, *each) for each in layouts if not each[0].prefix]
         self._prefillers = [PrefillWorker(self, *each) for each in layouts if each[0].prefix]
         self.worker_of = {gpu: worker for worker in (*self._decoders, *self._prefillers) for gpu in worker.mesh.gpus}
-        self._decode_groups, self._prefill_groups = map(_in_turn, (self._decoders, self._prefillers))
+        # In this order, requests that find the prefill groups equally full go to different workers.
+        in_turn = chain.from_iterable(zip_longest(*(each.groups for each in self._prefillers)))
+        self._prefill_groups = list(in_turn)
+
         self._lengths = zip(plan.requests.prompts.tolist(), plan.requests.outputs.tolist())
         self._requests: list[Request] = []
-        self._for_decoders: deque[Request] = deque()
+        self._total, self._finished, self._at_once, self._most_at_once = len(plan.requests), 0, 0, 0
+        self._for_decoder = {worker: deque[Request]() for worker in self._decoders}
         self._for_prefillers: deque[Request] = deque()
         self._to_wake: dict[ServingWorker, None] = {}
-        self._may_route = False
-        """Whether a request has come, or room has been freed, since the queues were last looked at."""
-        self._total, self._first_tokens, self._finished, self._most_at_once = len(plan.requests), 0, 0, 0
-        self._next_arrival_s = math.inf if plan.requests.users else self.now_s
+        self._next_arrival_s = dict.fromkeys(self._decoders, math.inf if plan.requests.users else self.now_s)
+
         self._link_changes_s = [each.time / PS for each in me.host.topology.network.link_changes] + [math.inf]
         self._timer = cache(self._new_timer)
         self._alike: dict[tuple[object, ...], IterationTimer] = {}
-        self._shortest_answer_s = cache(self._least_answer_s)
-        for _ in range(min(plan.requests.users or 0, self._total)):
-            self._ask()
-        self._route()
+        for worker in islice(cycle(self._decoders), min(plan.requests.users or 0, self._total)):
+            self._ask(worker)
 
     @property
     def now_s(self) -> float:
@@ -106,58 +109,53 @@ class FrontEnd:
 
     def arrivals(self, me: Me) -> Phases:
         """The program of the requests that come at their own times."""
-        requests, start_s = self.plan.requests, me.now_s
+        requests, turn = self.plan.requests, len(self._decoders)
         assert requests.arrivals_s is not None
-        for arrival_s in requests.arrivals_s.tolist():
-            self._next_arrival_s = start_s + arrival_s
-            if self._next_arrival_s > me.now_s:
-                yield Idle(self._next_arrival_s - me.now_s, name="until the next request")
-            self._ask()
-            if requests.may_stop_early and len(self._requests) >= self._enough():
-                self._total = len(self._requests)
-            yield from self.hand_out(me)
-            if len(self._requests) == self._total:
+        arrivals_s = [*(me.now_s + requests.arrivals_s).tolist(), *[math.inf] * turn]
+        self._next_arrival_s = dict(zip(self._decoders, arrivals_s))
+        for number, worker in enumerate(cycle(self._decoders)):
+            if number == self._total:
                 break
-        self._next_arrival_s = math.inf
+            if arrivals_s[number] > me.now_s:
+                yield Idle(arrivals_s[number] - me.now_s, name="until the next request")
+            self._next_arrival_s[worker] = arrivals_s[number + turn]
+            self._ask(worker)
+            if requests.may_stop_early and number + 1 >= max(LEAST_ARRIVALS, _TURNOVERS * self._most_at_once):
+                self._total = number + 1
+            yield from self.wake_workers()
+        self._next_arrival_s = dict.fromkeys(self._decoders, math.inf)
 
-    def _enough(self) -> int:
-        return max(LEAST_ARRIVALS, _TURNOVERS * self._most_at_once)
-
-    def _ask(self) -> None:
-        now_s = self.now_s
-        request = Request(len(self._requests), *next(self._lengths), now_s, now_s + self._reading_s)
-        self._requests.append(request)
-        self._for_decoders.append(request)
-        self._may_route = True
-
-    def hand_out(self, me: Me) -> Phases:
-        """Route the requests that can be, and wake the workers that have got something to do."""
-        self._route()
+    def wake_workers(self) -> Phases:
+        """Wake those that have been given something to do. Any program that has called the front end does this."""
         while self._to_wake:
             yield from self._to_wake.popitem()[0].wake()
 
-    def _route(self) -> None:
+    def _ask(self, worker: ServingWorker) -> None:
+        now_s = self.now_s
+        request = Request(len(self._requests), *next(self._lengths), now_s, now_s + self._reading_s)
+        self._requests.append(request)
+        self._for_decoder[worker].append(request)
+        self._admit(worker)
+
+    def _admit(self, worker: ServingWorker) -> None:
         """A request is promised room for its whole answer, so that none ever has to give its cache up."""
-        if not self._may_route:
-            return
-        self._may_route = False
-        # With prefill workers, a decoding group holds more than its batch, so that the next requests are on their way.
-        places = self.plan.max_batch * (2 if self._prefillers else 1)
-        while self._for_decoders:
-            request = self._for_decoders[0]
-            if not (group := self._seat(self._decode_groups, request.prompt + request.output, places)):
-                break
-            request.group = group
+        # With prefill workers a group holds more than its batch, so that the next requests are on their way.
+        queue, places = self._for_decoder[worker], self.plan.max_batch * (2 if self._prefillers else 1)
+        while queue and (group := self._seat(worker.groups, queue[0].prompt + queue[0].output, places)):
+            request = queue.popleft()
+            request.group, self._at_once = group, self._at_once + 1
+            self._most_at_once = max(self._most_at_once, self._at_once)
             if self._prefillers:
-                group.worker.coming += 1
+                worker.coming += 1
                 self._for_prefillers.append(request)
             else:
                 self._give(group, request)
-            self._for_decoders.popleft()
-        while self._for_prefillers and (group := self._seat(self._prefill_groups, self._for_prefillers[0].prompt)):
-            self._give(group, self._for_prefillers.popleft())
-        in_service = len(self._requests) - self._finished - len(self._for_decoders)
-        self._most_at_once = max(self._most_at_once, in_service)
+        self._admit_to_prefill()
+
+    def _admit_to_prefill(self) -> None:
+        queue = self._for_prefillers
+        while queue and (group := self._seat(self._prefill_groups, queue[0].prompt)):
+            self._give(group, queue.popleft())
 
     def _seat(self, groups: list[TensorGroup], tokens: int, places: float = math.inf) -> TensorGroup | None:
         """Reserve a cache of so many tokens in the group that holds fewest requests, of those with room."""
@@ -170,7 +168,6 @@ class FrontEnd:
 
     def _free(self, group: TensorGroup, tokens: int) -> None:
         group.room, group.held = group.room + self.cache_bytes[group.worker.pool](tokens), group.held - 1
-        self._may_route = True
 
     def _give(self, group: TensorGroup, request: Request) -> None:
         group.worker.give(group, request)
@@ -181,35 +178,24 @@ class FrontEnd:
         self._free(source, request.prompt)
         request.group.worker.coming -= 1
         self._give(request.group, request)
-
-    def note_first_token(self) -> None:
-        self._first_tokens += 1
+        self._admit_to_prefill()
 
     def finish(self, request: Request, now_s: float) -> None:
         """Note that an answer is complete. In a closed loop its user asks again at once."""
-        request.end_s, self._finished = now_s, self._finished + 1
+        request.end_s, self._finished, self._at_once = now_s, self._finished + 1, self._at_once - 1
         self._free(request.group, request.prompt + request.output)
         if self.plan.requests.users and len(self._requests) < self._total:
-            self._ask()
+            self._ask(request.group.worker)
+        else:
+            self._admit(request.group.worker)
         if self.is_done:
             self._to_wake = dict.fromkeys(self.worker_of.values())
             self._sum_up()
 
     def quiet_until_s(self, worker: ServingWorker) -> float:
-        """Return a time before which a decoding worker gets no request, and no link changes."""
-        now_s = self.now_s
-        times_s = [self._next_arrival_s, self._link_changes_s[self._epoch]]
-        if worker.coming:
-            times_s += [each.next_landing_s for each in self._prefillers]
-        if len(self._decoders) > 1:  # an answer that ends elsewhere brings the next request, or makes room for one
-            times_s += [other.next_end_s for other in self._decoders if other is not worker]
-            if self._first_tokens < len(self._requests):
-                times_s.append(now_s + self._shortest_answer_s(self._epoch))
-        return min(times_s)
-
-    def _least_answer_s(self, epoch: int) -> float:
-        alone_s = min(sum(self._timer(worker, epoch)(BatchShape(1, 1, 1, 1, 1))) for worker in self._decoders)
-        return (int(self.plan.requests.outputs.min()) - 1) * alone_s
+        """Return a time before which nothing from outside reaches a decoding worker, and no link changes."""
+        landings_s = [each.next_landing_s for each in self._prefillers] if worker.coming else []
+        return min(self._next_arrival_s[worker], self._link_changes_s[self._epoch], *landings_s)
 
     @property
     def _epoch(self) -> int:
@@ -234,13 +220,8 @@ class FrontEnd:
         return self._alike[likeness]
 
     def _sum_up(self) -> None:
-        served = Served(self._requests, self.plan.requests, self._most_at_once, self._reading_s)
+        served = Served(self._requests, self.plan.requests, len(self._decoders), self._most_at_once, self._reading_s)
         host = self._host
         if not host.requests:  # of several deployments in one run, the first to end reports
             host.requests, host.metrics = served.table, served.figures(len(self.worker_of)) | self.plan.memory
             host.warnings += served.warnings()
-
-
-def _in_turn(workers: Sequence[ServingWorker]) -> list[TensorGroup]:
-    """List the tensor groups so that requests which find them equally full go to different workers."""
-    return [group for group in chain.from_iterable(zip_longest(*(each.groups for each in workers))) if group]

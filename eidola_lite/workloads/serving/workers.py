@@ -82,8 +82,8 @@ class ServingWorker:
         """The groups whose `waiting` is not empty."""
         self.coming = 0
         """The requests that it will decode, and whose caches prefill workers have yet to deliver."""
-        self.busy_until_s = self.next_end_s = math.inf
-        """When its iterations under way will end, and the soonest that an answer which it is decoding will."""
+        self.busy_until_s = math.inf
+        """When its iterations under way will end."""
         self._iterations = 0
         self._formed_s = 0.0
         """Engines form an iteration while the one before runs, so it has only the requests that were ready by then."""
@@ -101,7 +101,7 @@ class ServingWorker:
             pieces = self._take(self._formed_s)
             if not (pieces or self._ends):
                 pieces = self._take(me.now_s)
-            yield from self.front_end.hand_out(me)
+            yield from self.front_end.wake_workers()
             if pieces:
                 yield from self._prefill(me, pieces)
             elif self._ends:
@@ -110,7 +110,7 @@ class ServingWorker:
                 yield from self._sleep(me)
             while self._ends and self._ends[0][0] == self._iterations:
                 self._leave_batch(heapq.heappop(self._ends)[2], me.now_s)
-            yield from self.front_end.hand_out(me)
+        yield from self.front_end.wake_workers()
 
     def give(self, group: TensorGroup, request: Request) -> None:
         group.waiting.append(request)
@@ -122,7 +122,7 @@ class ServingWorker:
             yield Write(self.mesh.gpus[0], flag=WAKE, name="wake")
 
     def _sleep(self, me: Me) -> Phases:
-        self.busy_until_s = self.next_end_s = math.inf
+        self.busy_until_s = math.inf
         if self.has_waiting:
             yield Idle(max(self._next_ready_s() - me.now_s, _INSTANT_S), name="reading a request")
         else:
@@ -179,7 +179,6 @@ class ServingWorker:
             # A decoding request blames the prompts for all that the iteration takes beyond its decoding part.
             without = IterationTime(*map(min, timer(alone), time))
             self._spent = tuple(map(add, self._spent, (*without, total_s - sum(without))))
-            self.next_end_s = start_s + (self._ends[0][0] - self._iterations) * sum(without)
         self._formed_s, self.busy_until_s = start_s, start_s + total_s
         yield timed_on_the_machine(total_s, "prefill")
         self._iterations += 1
@@ -206,13 +205,11 @@ class ServingWorker:
         first_s, count = sum(time), 1
         quiet_s = min(self.front_end.quiet_until_s(self), self._next_ready_s()) - start_s
         if left > 1 and quiet_s > first_s:
-            count, time, last = self._longest_run(
-                timer, time, min(left, math.ceil(min(quiet_s / first_s, left))), quiet_s
-            )
+            count, time, last = self._longest_run(timer, time, math.ceil(min(quiet_s / first_s, left)), quiet_s)
         total_s = count * sum(time)
         self._spent = tuple(map(add, self._spent, (*(count * each for each in time), 0)))
         self.busy_until_s = start_s + total_s
-        self._formed_s, self.next_end_s = self.busy_until_s - sum(last), self.busy_until_s + (left - count) * sum(last)
+        self._formed_s = self.busy_until_s - sum(last)
         yield timed_on_the_machine(total_s, "decode")
         self._iterations += count
 
@@ -237,7 +234,6 @@ class ServingWorker:
     def _join_batch(self, request: Request, now_s: float) -> None:
         """Its first token reaches the user now, and each iteration from now on makes one more."""
         request.first_token_at_s = now_s
-        self.front_end.note_first_token()
         if request.output == 1:
             self.front_end.finish(request, now_s)
             return
@@ -269,8 +265,9 @@ class PrefillWorker(ServingWorker):
     @property
     def next_landing_s(self) -> float:
         """No cache from this worker lands before then."""
-        is_starting = self.has_waiting and self.busy_until_s == math.inf
-        return 0.0 if self.shipments or is_starting else self.busy_until_s
+        if self.shipments:
+            return 0.0
+        return self._next_ready_s() if self.busy_until_s == math.inf else self.busy_until_s
 
     def _pass_on(self, me: Me, prefilled: list[tuple[TensorGroup, Request]]) -> Phases:
         shipments: dict[TensorGroup, Shipment] = {}
@@ -300,7 +297,7 @@ class PrefillWorker(ServingWorker):
                 for request in shipment.requests:
                     request.moving_s, request.ready_s = me.now_s - shipment.made_s, me.now_s
                     self.front_end.deliver(request, shipment.source)
-                yield from self.front_end.hand_out(me)
+                yield from self.front_end.wake_workers()
 
 
 @dataclass
