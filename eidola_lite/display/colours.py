@@ -12,7 +12,7 @@ TERM_COLOURS = {
     **{"bandwidth": _GREEN, "contention": _VERMILION, "sync": _BROWN, "idle": PALE},
 }
 USE_COLOURS = {"computing": _BLUE, "communicating": _GREEN, "waiting": _ORANGE, "launching": _PINK, "idle": PALE}
-PALETTE = ("#7262d6", "#d6455d", "#8f9a27", "#2aa7b0", "#a8329c", "#5f7485", "#c2a36b")
+PALETTE = ("#7262d6", "#cf3a55", "#3bb8c0", "#a3ad2e", "#a8329c", "#5f7485", "#c2a36b")
 """For series, such as policies or links. None is a term's or a use's. Pair it with markers or dashes."""
 
 _USE_OF_OP = {
