@@ -27,6 +27,7 @@ figures: $(VENV)/.core
 validation: $(VENV)/.core
 	$(BIN)/python scripts/validate_presets.py $(DATA)/collectives
 	$(BIN)/python scripts/validate_diagnosis.py
+	$(BIN)/python scripts/validate_culprits.py
 	$(BIN)/python scripts/fit_devices.py $(DATA)/kernels/flags.csv --validate
 	$(BIN)/python scripts/validate_traces.py $(DATA)/traces/kineto
 	$(BIN)/python scripts/fit_kernels.py $(DATA)/kernels

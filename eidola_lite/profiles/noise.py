@@ -20,7 +20,7 @@ from eidola_lite.profiles.phases.compute import Compute
 from eidola_lite.profiles.phases.program import Change, Program
 from eidola_lite.profiles.streams import Streams, has_programs, rewrite, rewrite_alike, sequences
 from eidola_lite.units import Quantity
-from eidola_lite.units.arguments import factors
+from eidola_lite.units.arguments import factors, gpu_list
 
 
 class Noise:
@@ -32,7 +32,7 @@ class Noise:
         if self.jitter > 10:
             raise InputError(f"jitter is a share, such as 0.1 for 10%, and at most 10, not {self.jitter:g}")
         slow = factors(stragglers, "stragglers") if stragglers else []
-        self.stragglers = {units.whole(gpu, "stragglers"): factor for gpu, factor in slow}
+        self.stragglers = {gpu: factor for gpus, factor in slow for gpu in gpu_list(gpus, "stragglers")}
 
     def announced_in(self, context: BuildContext) -> BuildContext:
         """The context in which to build the work that will get this noise."""

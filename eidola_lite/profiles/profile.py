@@ -70,6 +70,9 @@ class Workload(ABC):
     def _first_iterations(self, count: int) -> Workload:
         return self._iteration[0].repeat(count) if self._iteration else self
 
+    def _without_noise(self, key: str) -> Workload:
+        return self
+
     def then(self, other: Workload) -> Workload:
         """This work, and on each GPU other work once that GPU is done.
 
@@ -131,6 +134,7 @@ class Workload(ABC):
             skew: Each GPU starts late by a uniform random share of this time.
             jitter: Each compute phase varies by about this share: 0.1 is 10%.
             stragglers: Slow GPUs. `{3: 1.5}`, or `"3@1.5"`, gives GPU 3 half as much again to compute.
+                Text may hold ranges, as in `"0..7@1.2"`.
 
         Returns:
             A workload, whose draws follow from the run's seed.
@@ -362,6 +366,12 @@ class _Combination(Workload):
             context = replace(context, taken=context.taken | first.gpus.keys())
         return self._join([first, *(part._build(context) for part in self._parts[1:])])
 
+    def _without_noise(self, key: str) -> Workload:
+        quieter = {id(part): part._without_noise(key) for part in self._parts}
+        if all(quieter[id(part)] is part for part in self._parts):
+            return self
+        return _Combination(self._join, [quieter[id(part)] for part in self._parts])
+
 
 class _Noisy(Workload):
     def __init__(self, work: Workload, noise: Noise) -> None:
@@ -377,10 +387,23 @@ class _Noisy(Workload):
     def _first_iterations(self, count: int) -> Workload:
         return _Noisy(self._work._first_iterations(count), self._noise)
 
+    def _without_noise(self, key: str) -> Workload:
+        work, noise = self._work._without_noise(key), self._noise
+        if work is self._work and not getattr(noise, key):
+            return self
+        keys: dict[str, Any] = {"skew": noise.skew, "jitter": noise.jitter, "stragglers": noise.stragglers, key: 0}
+        return work.with_noise(**keys)
+
 
 def build_in(work: Workload, context: BuildContext) -> ProfileData:
     """Build work that is part of something larger."""
     return work._build(context)
+
+
+def without_noise(work: Workload, key: str) -> Workload | None:
+    """The work without its `skew`, its `jitter` or its `stragglers`, and with the same other draws. None if it has none."""
+    quieter = work._without_noise(key)
+    return None if quieter is work else quieter
 
 
 def iterations_in(work: Workload) -> int:

@@ -87,3 +87,16 @@ def covered(owner: Ints, start: Ints, end: Ints, owners: int) -> Ints:
     """For each of so many owners, the time during which at least one of its intervals is open."""
     stretches = Stretches(owner, start, end)
     return sum_by(stretches.owner, stretches.end - stretches.start, owners)
+
+
+def covered_during(intervals: Columns, windows: Columns) -> Floats:
+    """For each window, the time in which an interval of its owner is open. Both have `owner`, `start` and `end`.
+
+    >>> intervals = {"owner": np.array([0, 0]), "start": np.array([0, 3]), "end": np.array([5, 9])}
+    >>> covered_during(intervals, {"owner": np.array([0, 1]), "start": np.array([2, 2]), "end": np.array([20, 20])})
+    array([7., 0.])
+    """
+    both, count = stacked([intervals, windows]), len(intervals["owner"])
+    stretches = Stretches(both["owner"], both["start"], both["end"])
+    is_covered = stretches.total(np.arange(len(both["owner"])) < count) > 0
+    return stretches.within_each((stretches.end - stretches.start) * is_covered.astype(float))[count:]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 
 import numpy as np
-from numpy.typing import NDArray
 
 from eidola_lite.display.names import gpu_names
+from eidola_lite.errors import listed
 from eidola_lite.profiles.phases.compute import LATE_START
 from eidola_lite.results.columns import rows_of
 from eidola_lite.results.finished import FinishedRun
@@ -29,7 +29,7 @@ _USES_IN_WORDS = dict(
     zip(USES, ["computing", "communicating", "waiting for a peer", "launching", "with nothing to do"])
 )
 _TIE = 0.95
-"""A GPU whose blame is at least this share of the largest ties with the worst."""
+"""A culprit with the same fault as the first, and at least this share of its cost, is named with it."""
 
 
 def explain(run: FinishedRun) -> str:
@@ -40,13 +40,14 @@ def explain(run: FinishedRun) -> str:
     sentences = (
         _whole_answer,
         _against_roofline,
+        _first_culprit,
         _bubble,
         _leading_term,
         _where_time_went,
         _busiest_link,
         about_queues,
         about_changes,
-        _laggard,
+        _blameless_waiting,
         _exposure,
     )
     return " ".join(filter(None, (sentence(run) for sentence in sentences)))
@@ -162,31 +163,47 @@ def _percent(share: float) -> str:
     return "under 1%" if share < 0.005 else f"{share:.0%}"
 
 
-def _laggard(run: FinishedRun) -> str:
-    time = run.gpu_time
-    blame, working = time.blame, int(time.has_work.sum())
-    if blame.sum() <= 0.001 * working * run.makespan_s * PS:
+def _first_culprit(run: FinishedRun) -> str:
+    if not run.culprits:
         return ""
-    worst = blame >= _TIE * blame.max()
-    share = blame[worst].sum() / blame.sum()
-    if share < max(1.25 * worst.sum() / working, 0.03):
-        return "No one GPU held the others up."
-    sentence = (
-        f"The others waited most for {_named(run, worst)}, which {'together ' if worst.sum() > 1 else ''}caused "
-        f"{share:.0%} of the time spent waiting for a peer"
+    first = run.culprits[0]
+    alike = [each for each in run.culprits if each.fault == first.fault and each.cost_s >= _TIE * first.cost_s]
+    if first.link:
+        noun, names = "the link", listed([each.link for each in alike], 3)
+    else:
+        noun, names = "GPU", _named(run, sorted(each.gpu for each in alike))
+    cost_s, others = sum(each.cost_s for each in alike), len(run.culprits) - len(alike)
+    who = f"culprit is {noun} {names}, which" if len(alike) == 1 else f"culprits are {noun}s {names}, each of which"
+    rest = f", and {others:,} more cost less" if others else ""
+    return (
+        f"The {'first ' if others else ''}{who} {first.fault}. "
+        f"That cost {show_time(cost_s)}, or {cost_s / run.makespan_s:.1%} of the run{rest}."
     )
-    at_root = time.own_blame >= _TIE * time.own_blame.max()
-    if time.own_blame[worst].max() < time.own_blame.max() / 2:
-        sentence += f", but mostly passed on the lateness of {_named(run, at_root)}"
-    return f"{sentence}."
 
 
-def _named(run: FinishedRun, chosen: NDArray[np.bool_]) -> str:
-    gpus = np.array(run.network.gpus)[chosen].tolist()
-    if len(gpus) == 1:
-        return f"GPU {gpus[0]}"
-    titles = [role.title for role in run.profile.roles if role.title and sorted(role.gpus) == gpus]
-    return f"{len(gpus):,} GPUs that tie ({': '.join([*titles, gpu_names(gpus, 4, ' to ')])})"
+def _named(run: FinishedRun, gpus: list[int]) -> str:
+    titles = [f" ({role.title})" for role in run.profile.roles if role.title and sorted(role.gpus) == gpus]
+    return "".join([gpu_names(gpus, 4, " to "), *titles])
+
+
+def _blameless_waiting(run: FinishedRun) -> str:
+    """Waiting may be nobody's fault: a bubble, even noise, or the wait for a GPU whose work no other has."""
+    time = run.gpu_time
+    if run.culprits or time.mean_s(time.by_use["waiting"]) < 0.02 * run.makespan_s:
+        return ""
+    if "bubble" not in run.metrics and (share := time.blame.max() / max(time.blame.sum(), 1)) > 0.5:
+        gpu = run.network.gpus[time.blame.argmax()]
+        if _has_work_of_its_own(run, gpu):
+            return f"The others waited most for GPU {gpu}, whose work is unlike theirs: {share:.0%} of all waiting."
+    return "No GPU or link held the run up beyond its peers."
+
+
+def _has_work_of_its_own(run: FinishedRun, gpu: int) -> bool:
+    """Whether no other GPU has as many phases of each kind."""
+    phases = run.record.table("phases")
+    counts = np.array([np.bincount(phases["gpu"], phases["op"] == op) for op in ("compute", "write", "wait")]).T
+    is_played = np.bincount(phases["gpu"]) > 0
+    return int((counts[is_played] == counts[gpu]).all(axis=1).sum()) == 1
 
 
 def _exposure(run: FinishedRun) -> str:

@@ -62,6 +62,7 @@ def write_result(run: FinishedRun, path: PathLike) -> None:
         "metrics": record.metrics,
         "metrics_by": metrics_entry(run.profile.metrics),
         "machine_spec": run.machine_spec,
+        "damage": run.network.graph.graph.get("damage"),
         "unrepeatable": SAVED if isinstance(run.source, ProfileData) else run.source,
         **{"warning_codes": list(map(code_of, run.warnings)), "fold": run.fold, "spec": run.profile.spec},
     }
@@ -175,6 +176,7 @@ def _read(archive: zipfile.ZipFile) -> FinishedRun:
     tables = {table: {name: arrays[f"{table}.{name}"] for name in columns} for table, columns in SCHEMA.items()}
     profile, topology = (parse_document(archive.read(f"{name}.json").decode()) for name in ("profile", "topology"))
     machine = read_topology(topology, "topology").network
+    machine.graph.graph["damage"] = manifest.get("damage")
     metrics = read_metrics(manifest.get("metrics_by"))
     return FinishedRun(
         replace(read_profile(profile, "profile"), spec=manifest.get("spec"), metrics=metrics),

@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from eidola_lite.errors import InputError
+from eidola_lite.profiles import Workload
 from eidola_lite.profiles.data import ProfileData
 from eidola_lite.results import tables
 from eidola_lite.results.columns import Columns
+from eidola_lite.results.culprits import Culprit, find_culprits
 from eidola_lite.results.gpu_time import GpuTime
 from eidola_lite.results.record import TERMS, Record, StoredRecord
 from eidola_lite.results.traffic import Traffic
@@ -44,6 +46,8 @@ class FinishedRun:
     """Where `profile` only holds what was played: the work with its programs, or why it cannot be run again."""
     saved_machine_spec: str | None = None
     """What a file says of `machine_spec`. It is only shown, since that name may mean another machine by now."""
+    workload: Workload | None = None
+    """What the profile was built from. It stays in this process, and elsewhere the profile's spec stands for it."""
 
     @property
     def machine_spec(self) -> str | None:
@@ -109,6 +113,10 @@ class FinishedRun:
         return GpuTime(self.record, self.network)
 
     @cached_property
+    def culprits(self) -> list[Culprit]:
+        return find_culprits(self.record, self.network)
+
+    @cached_property
     def links(self) -> Columns:
         return tables.links(self.record, self.network, self.traffic)
 
@@ -152,4 +160,4 @@ class FinishedRun:
 
     def __getstate__(self) -> dict[str, Any]:
         """A live record holds the whole simulation, so only its tables go to another process."""
-        return vars(replace(self, record=StoredRecord.of(self.record)))
+        return vars(replace(self, record=StoredRecord.of(self.record), workload=None))

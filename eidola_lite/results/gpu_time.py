@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eidola_lite.profiles.streams import MAIN
-from eidola_lite.results.columns import Columns, Stretches, rows_of, stacked, sum_by
+from eidola_lite.results.columns import Columns, Stretches, covered_during, rows_of, stacked, starts_of_runs, sum_by
 from eidola_lite.results.record import Record
 from eidola_lite.topology.network import Network
 from eidola_lite.units import PS, Floats, Ints
@@ -80,22 +80,20 @@ class GpuTime:
         is_collective, beside = phases["op"] == "collective", _BESIDE * (phases["stream"] != MAIN)
         launched = phases["start"] + launch_times(self._record)
         peer_came = launched + phases["peer_late"]
+        overdue = phases["end"] - self._exposed_by_lateness(peer_came, is_compute, is_on_main=beside == 0)
 
-        def part(chosen: NDArray[np.bool_], use: int, start: Ints, end: Ints) -> Columns:
+        def part(chosen: NDArray[np.bool_], use: int, start: Ints, end: Ints, *, moves_data: bool = False) -> Columns:
             rows = np.flatnonzero(chosen & (end > start))
             priority = use + beside[rows] * (use != _COMPUTING)
             times = {"place": self._place[rows], "start": start[rows], "end": end[rows]}
-            return times | {
-                "row": rows,
-                "priority": priority,
-                "moves_data": is_collective[rows] & (use == _COMMUNICATING),
-            }
+            return times | {"row": rows, "priority": priority, "moves_data": is_collective[rows] & moves_data}
 
         launching_until = np.where(is_exchange, launched, phases["end"])
         parts = [
             part(is_compute, _COMPUTING, phases["start"], phases["end"]),
-            part(is_exchange, _COMMUNICATING, peer_came, phases["end"]),
+            part(is_exchange, _COMMUNICATING, peer_came, overdue, moves_data=True),
             part(is_exchange, _WAITING, launched, peer_came),
+            part(is_exchange, _WAITING, overdue, phases["end"], moves_data=True),
             part(~is_compute & (phases["op"] != "idle"), _LAUNCHING, phases["start"], launching_until),
         ]
         posted = self._record.table("posted")
@@ -106,6 +104,32 @@ class GpuTime:
         parts.append(flights | {"place": played_as[writes["src"]], "row": writes["phase"]})
         parts.append(flights | {"place": played_as[writes["dst"]], "row": np.full(count, -1)})
         return stacked(parts)
+
+    def _exposed_by_lateness(self, peer_came: Ints, is_compute: NDArray[np.bool_], is_on_main: NDArray[np.bool_]) -> Ints:
+        """For each phase, the time at its end that is waiting although all ranks of its collective have joined.
+
+        A late rank delays a collective, and those queued behind it, until the other ranks have no work left to hide
+        it. It still hides behind the late rank's own work, so a rank that stands still meanwhile is waiting for that.
+        """
+        phases, exposed = self._phases, np.zeros(len(self._place), np.int64)
+        rows = np.flatnonzero(phases["collective"] >= 0)
+        late, run = phases["peer_late"][rows], phases["collective"][rows]
+        if is_on_main[rows].all() or not late.any():
+            return exposed
+        is_queued = ~starts_of_runs(rows - np.arange(len(rows))) & (phases["start"][rows] == phases["end"][rows - 1])
+        so_far = np.cumsum(late.astype(float))
+        delay = so_far - np.maximum.accumulate((so_far - late) * ~is_queued)
+        busy = {
+            "owner": self._place,
+            "start": np.where(is_compute, phases["start"], peer_came - phases["peer_late"]),
+            "end": np.where(is_compute, phases["end"], peer_came),
+        }
+        windows = rows_of({"owner": self._place, "start": peer_came, "end": phases["end"]}, rows)
+        hidden = covered_during(rows_of(busy, (is_compute | is_on_main) & (busy["end"] > busy["start"])), windows)
+        most_hidden = np.zeros(run.max() + 1)
+        np.maximum.at(most_hidden, run, hidden)
+        exposed[rows] = np.minimum(np.minimum(most_hidden[run], windows["end"] - windows["start"]) - hidden, delay)
+        return exposed
 
     @cached_property
     def _stretches(self) -> Stretches:
@@ -133,12 +157,6 @@ class GpuTime:
         """The waiting that each GPU caused by being late. GPUs that were equally late share it."""
         caused = self._blame_in_collectives() + self._blame_for_flags()
         return (caused / np.maximum(self._copies, 1))[self._record.played_as]
-
-    @cached_property
-    def own_blame(self) -> Floats:
-        """The part of `blame` beyond what the GPU waited itself. The rest it may only have passed on."""
-        waited = np.bincount(self._place, self._phases["peer_late"], len(self._gpus))[self._record.played_as]
-        return np.maximum(self.blame - waited, 0)
 
     def _blame_in_collectives(self) -> Floats:
         """The waiting in collectives that each played GPU caused, together with all the GPUs that it stands for."""

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from eidola_lite.catalog.accelerator import DTYPES
 from eidola_lite.errors import EidolaError
-from eidola_lite.profiles import Compute, Phase, Profile
+from eidola_lite.profiles import Compute, Phase, Profile, Workload
 from eidola_lite.profiles.host_speed import has_host_time, with_host_speed
+from eidola_lite.profiles.profile import without_noise
 from eidola_lite.results.explain import binding_workgroup_rate, workgroup_times
 from eidola_lite.results.finished import FinishedRun
 from eidola_lite.results.overview import headline, path_terms
 from eidola_lite.simulation.play import Prelude
-from eidola_lite.specs import PolicyLike
+from eidola_lite.specs import PolicyLike, load_profile
 from eidola_lite.topology import Topology
+from eidola_lite.topology.damage import mended
 from eidola_lite.units import PS, show_time
 
 MOST_QUICK_PHASES = 20_000
@@ -25,7 +27,9 @@ MOST_QUICK_WRITES = 200_000
 _WIDER, _NEARER, _NO_HOST = "twice the bandwidth", "half the latency", "no host time"
 _WORKGROUP_RATES = ("workgroup_stores", "workgroup_loads")
 
-Change = tuple[Profile, Topology, PolicyLike]
+_NOISES = {"skew": "the skew", "jitter": "the jitter", "stragglers": "the slow GPU"}
+
+Change = tuple[Workload, Topology, PolicyLike]
 
 
 class Effect(NamedTuple):
@@ -40,7 +44,7 @@ def changes_to(run: FinishedRun) -> Mapping[str, Change]:
     """By the name of each change, the work, the machine and the policy to run with it."""
     work, machine, policy = Profile(run.work), Topology(run.network), run.sync
     faster = _doubled(machine, [f"{dtype}_flops" for dtype in DTYPES])
-    changes = {
+    changes: dict[str, Change] = {
         _WIDER: (work, machine.scaled(bandwidth=2), policy),
         _NEARER: (work, machine.scaled(latency=0.5), policy),
         "twice the compute": (Profile(run.work.rewritten(_halved)), faster, policy),
@@ -52,7 +56,20 @@ def changes_to(run: FinishedRun) -> Mapping[str, Change]:
     if has_host_time(run.profile):
         changes["twice the host's speed"] = (Profile(with_host_speed(run.work, 2)), machine, policy)
         changes[_NO_HOST] = (Profile(with_host_speed(run.work, math.inf)), machine, policy)
-    return changes
+    return changes | dict(_without_imperfections(run, work, machine))
+
+
+def _without_imperfections(run: FinishedRun, work: Profile, machine: Topology) -> Iterator[tuple[str, Change]]:
+    """Noise is drawn as work is built, so to leave one kind out takes the workload, or else its spec."""
+    source = run.workload
+    if (source is None or isinstance(source, Profile)) and (spec := run.profile.spec):
+        source = load_profile(spec) if any(f"{key}=" in spec for key in _NOISES) else None
+    for key, words in _NOISES.items():
+        if source and (quieter := without_noise(source, key)):
+            yield f"without {words}", (quieter, machine, run.sync)
+    for kind in ("slow", "cut"):
+        if sound := mended(run.network, kind):
+            yield f"without the {kind} link", (work, Topology(sound), run.sync)
 
 
 def effect_of(run: FinishedRun) -> Effect:

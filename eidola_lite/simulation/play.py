@@ -58,7 +58,8 @@ class Prelude:
         self.expand, self.fold = boolean(expand, "expand"), boolean(fold, "fold")
         with collector_paused():
             self.machine = snapshot(load_topology(topology), seed)
-            self.profile = played = load_profile(workload).build(self.machine, seed).data
+            self.workload = load_profile(workload)
+            self.profile = played = self.workload.build(self.machine, seed).data
             network = self.machine.network
             _check_gpus(self.profile, network)
             planner = Planner(network, in_switch=not self.expand, exact=tolerance == 0)
@@ -106,7 +107,7 @@ class Prelude:
         network, changes = player.network, in_order(run.link_log.changes)
         if is_steered and changes != network.link_changes:  # the machine keeps what `set_link` did to it
             network = network.with_settings(network.seed, link_changes=changes)
-        return FinishedRun(played, network, *settings, warnings, record, source)
+        return FinishedRun(played, network, *settings, warnings, record, source, workload=self.workload)
 
 
 def _notes(run: Run, planner: Planner, tolerance_taken: float) -> Iterator[Note]:

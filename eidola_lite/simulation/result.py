@@ -16,6 +16,7 @@ from eidola_lite.files.sheets import write_sheet
 from eidola_lite.profiles import Profile
 from eidola_lite.results import tables
 from eidola_lite.results.chrome import write_chrome_trace
+from eidola_lite.results.culprits import culprit_table
 from eidola_lite.results.explain import explain
 from eidola_lite.results.files import read_result, write_result
 from eidola_lite.results.finished import FinishedRun
@@ -255,12 +256,17 @@ class Result:
         """A row for each request that `llm_serving` served, with its times and their causes."""
         return frame(self.run.record.table("requests"))
 
+    @cached_property
+    def culprits(self) -> DataFrame:
+        """A row for each GPU or link that held the run up beyond its peers, the dearest first."""
+        return frame(culprit_table(self.run.culprits))
+
     def explain(self) -> str:
         """Say why the run took its time.
 
         Returns:
-            A few sentences: the leading term, where the GPUs' time went, the busiest link, whom the others
-            waited for, and how much communication was hidden.
+            A few sentences: the first culprit, the leading term, where the GPUs' time went, the busiest link, and
+            how much communication was hidden.
 
         Example:
             >>> el.simulate("handoff", "pair").explain()[:21]

@@ -20,7 +20,8 @@ def what_if(result: Result, *, workers: int | None = 1, scheduler: Any = None) -
     The changes are twice the links' bandwidth, half the latency (of links and of the library's steps), twice the
     compute (which also halves fixed durations), twice the memory bandwidth, and ideal synchronization. Where the
     rate at which one workgroup stores or loads holds the run up, that is doubled too. Work with time on the host,
-    as a trace has, is also run with a host twice as fast, and with no host time.
+    as a trace has, is also run with a host twice as fast, and with no host time. Each imperfection that the run
+    has is left out in turn: the skew, the jitter, the slow GPUs, the slow links and the cut links.
 
     Args:
         result: The run to improve on. Its seed and its options are kept.

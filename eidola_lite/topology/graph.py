@@ -17,6 +17,7 @@ from eidola_lite.files.disk import PathLike
 from eidola_lite.files.documents import write_document
 from eidola_lite.files.outputs import check_output
 from eidola_lite.topology.checks import SETTINGS, checked_network, with_checked_links
+from eidola_lite.topology.damage import note_damage, scale_cut_links
 from eidola_lite.topology.framings import frame_links
 from eidola_lite.topology.library import Library
 from eidola_lite.topology.link_changes import Edge, checked_scale, one_way_round, read_window, with_window
@@ -134,6 +135,7 @@ class Topology:
         for _, _, link in graph.edges(data=True):
             link["bandwidth"] *= faster
             link["latency"] *= later
+        scale_cut_links(graph, faster, later)
         graph.graph["library"] = self.library and self.library.with_latency_scaled(later)
         if device := self.network.device:
             graph.graph["device"] = device.with_latency_scaled(later)
@@ -182,6 +184,8 @@ class Topology:
         for name, factor in always:
             for edge in self._edges_named(name):
                 graph.edges[edge]["bandwidth"] = units.bandwidth(graph.edges[edge]["bandwidth"] * factor)
+                if factor < 1:
+                    note_damage(graph, "slow", edge, factor)
         return Topology(with_checked_links(graph))
 
     def without_links(self, links: Iterable[LinkName] | str) -> Topology:
@@ -208,6 +212,8 @@ class Topology:
         if not always:
             return machine
         graph = machine._graph_in_fixed_order()
+        for edge in always:
+            note_damage(graph, "cut", edge, dict(graph.edges[edge]))
         graph.remove_edges_from(always)
         graph.graph["link_changes"] = tuple(each for each in machine.network.link_changes if graph.has_edge(*each.edge))
         return Topology(with_checked_links(graph))

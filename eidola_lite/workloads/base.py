@@ -40,7 +40,8 @@ class Common(TypedDict, total=False):
         placement: Which GPU each rank gets: `packed` node by node, `strided` over the nodes in turn, or `random`.
         skew: Each GPU starts late by a uniform random share of this time.
         jitter: Each compute phase varies by about this share: 0.1 is 10%.
-        stragglers: Slow GPUs. `{3: 1.5}` or `"3@1.5"` makes GPU 3's compute take 1.5 times as long.
+        stragglers: Slow GPUs. `{3: 1.5}` or `"3@1.5"` makes GPU 3's compute take 1.5 times as long. Text may hold
+            ranges, as in `"0..7@1.2"`.
         repeat: So many iterations, each with fresh noise.
 
     Returns:
@@ -154,6 +155,11 @@ class Parametric(Workload):
             context = self._noise.announced_in(context.enter(self.name))
             context = context_asked_for(self._given, context)
             return replace(self._noise.apply(self._builder(context), context), name=self.name, spec=self._spec())
+
+    def _without_noise(self, key: str) -> Workload:
+        if not getattr(self._noise, key):
+            return self
+        return Parametric(self.name, {name: value for name, value in self.arguments.items() if name != key})
 
     def _spec(self) -> str | None:
         """None if an argument is an object that no text stands for."""

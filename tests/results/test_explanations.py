@@ -122,22 +122,6 @@ def test_gpus_that_take_turns_are_a_bubble():
     assert "bubble" not in run({0: [Compute("100us")], 1: [Compute("1us")], 2: [Compute("1us")]}).explain()
 
 
-@pytest.mark.parametrize(
-    ("late", "sentence"),
-    [([2], "waited most for GPU 2, which caused 100%"), ([1, 3], "2 GPUs that tie (1, 3), which together caused 100%")],
-)
-def test_gpus_that_are_equally_late_share_the_blame(late, sentence):
-    assert sentence in run({gpu: [Compute("50us" if gpu in late else "1us"), ring()] for gpu in range(4)}).explain()
-
-
-def test_lateness_that_is_passed_on_is_traced_back():
-    """GPU 1 waits 100 us for GPU 0, and GPU 2 waits 121 for GPU 1, of which only 21 are GPU 1's own."""
-    passing_on = [Wait("go"), Compute("20us"), Write(2, 0, "go")]
-    gpus = {0: [Compute("100us"), Write(1, 0, "go")], 1: passing_on, 2: [Wait("go")]}
-    assert "waited most for GPU 1, which caused 55%" in (said := run(gpus).explain())
-    assert "but mostly passed on the lateness of GPU 0." in said
-
-
 @pytest.mark.parametrize(("beside", "hidden"), [(Compute("30us"), "30 us"), (Idle("100us"), "none")])
 def test_only_compute_hides_communication(beside, hidden):
     said = run({gpu: {"talk": [ring()], "other": [beside]} for gpu in range(4)}).explain()

@@ -1,0 +1,85 @@
+"""The GPUs and links that held a run up, and what each cost.
+
+A *suspect* is slower than its peers: `gpus` and `links` find them. It is a *culprit* if the run would have ended
+earlier without that slowness, which `slack` works out from who waited for whom. Nothing is simulated again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from eidola_lite.results.columns import Columns
+from eidola_lite.results.culprits.gpus import Peers, SlowGpu
+from eidola_lite.results.culprits.links import SlowLink, slow_links, time_saved
+from eidola_lite.results.culprits.order import Order
+from eidola_lite.results.culprits.slack import Savings, Slack
+from eidola_lite.results.record import Record
+from eidola_lite.topology.network import Network
+from eidola_lite.units import PS, Floats
+
+Suspect = SlowGpu | SlowLink
+
+_LEAST_COST = 0.002
+"""A suspect that costs less than this share of the makespan is not named."""
+_MOST_TRIALS = 6
+"""More suspects than this are priced in batches."""
+
+
+class Culprit(NamedTuple):
+    """A GPU, or else a link by its name. `fault` says how it differs from its peers, as the end of a sentence."""
+
+    gpu: int
+    link: str | None
+    cost_s: float
+    fault: str
+
+
+def find_culprits(record: Record, network: Network) -> list[Culprit]:
+    """Give the culprits, the dearest first. Their costs add up to what mending them all would save."""
+    order = Order(record, network)
+    peers = Peers(order, record, network)
+    suspects: list[Suspect] = [*peers.slow_gpus(), *slow_links(record, network)]
+    if not suspects:
+        return []
+    slack, beside_waits = Slack(order, record), peers.lost_beside_waits()
+
+    def saved_by_mending(mended: Sequence[Suspect]) -> float:
+        links = [each for each in mended if isinstance(each, SlowLink)]
+        savings = Savings(beside_waits.copy(), np.zeros(len(order.place)), *time_saved(record, network, links))
+        for gpu in (each for each in mended if isinstance(each, SlowGpu)):
+            savings.phases[gpu.rows] += gpu.shorter
+            savings.late_starts[gpu.rows] = gpu.earlier
+        return slack.earlier_end(savings)
+
+    culprits = []
+    for suspect, cost in zip(suspects, _costs(suspects, saved_by_mending, _LEAST_COST * record.makespan).tolist()):
+        members = [(each, None) if isinstance(each, int) else (-1, each) for each in suspect.members]
+        culprits += [Culprit(*member, cost / PS / len(members), suspect.fault) for member in members if cost]
+    return sorted(culprits, key=lambda each: (-each.cost_s, each.gpu))
+
+
+def culprit_table(culprits: Sequence[Culprit]) -> Columns:
+    """The columns of `result.culprits`."""
+    kinds = {"gpu": int, "link": object, "cost_s": float}
+    return {name: np.array([getattr(each, name) for each in culprits], kind) for name, kind in kinds.items()}
+
+
+def _costs(suspects: Sequence[Suspect], saved_by_mending: Callable[[Sequence[Suspect]], float], least: float) -> Floats:
+    """Share what mending all suspects would save, in proportion to what each would cost as the only fault.
+
+    To mend them one at a time would not do: of two GPUs that are equally slow, each hides the other.
+    """
+    alone = np.zeros(len(suspects))
+    if (total := saved_by_mending(suspects)) < least:
+        return alone
+    worst_first = np.argsort([-each.excess for each in suspects], kind="stable")
+    for batch in np.array_split(worst_first, min(len(suspects), _MOST_TRIALS)):
+        others = [suspects[each] for each in np.setdiff1d(worst_first, batch)]
+        excess = np.array([suspects[each].excess for each in batch])
+        alone[batch] = (total - (saved_by_mending(others) if others else 0)) * excess / excess[0]
+    # Faults that only cost something together share evenly.
+    weights = (alone * (alone >= least) if alone.max() >= least else 1) * np.array([len(s.members) for s in suspects])
+    return total * weights / weights.sum()
