@@ -64,6 +64,12 @@ class Timing:
         np.maximum.at(finishes, self.gate_rank, gate_finishes)
         return finishes[:-1]
 
+    def time_alone(self) -> int:
+        """How long it takes if all ranks start together, and each step takes its `duration`."""
+        if self.rounds == 1:
+            return int((self.duration * self.chunks + self.delay).max())
+        return int(Timetable(self, np.zeros(self.gate_rank.max() + 1, np.int64)).finishes().max())
+
     @cached_property
     def rounds(self) -> int:
         return int((self.first + self.steps).max())

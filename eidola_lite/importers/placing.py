@@ -11,7 +11,7 @@ from eidola_lite.profiles.context import BuildContext
 from eidola_lite.profiles.data import ProfileData
 from eidola_lite.profiles.phases.base import Peers, changed, peers_of
 from eidola_lite.profiles.placement import PLACEMENTS, in_rank_order
-from eidola_lite.profiles.profile import build_in
+from eidola_lite.profiles.profile import build_in, without_noise
 from eidola_lite.profiles.roles import Role
 from eidola_lite.profiles.streams import Streams, distinct_phases, rewrite_alike
 from eidola_lite.units.arguments import GPUs, choice, gpu_list
@@ -29,6 +29,10 @@ class Placed(Workload):
         if (ranks := len(_ranks_of(profile))) > len(context.gpus):
             raise InputError(f"placement: {self.name} has {ranks:,} GPUs, and the topology {len(context.gpus):,}")
         return placed_on(profile, in_rank_order(self._placement, context, ranks)[:ranks])
+
+    def _without_noise(self, key: str) -> Workload:
+        quieter = without_noise(self._work, key)
+        return Placed(quieter, self._placement) if quieter else self
 
 
 def _ranks_of(profile: ProfileData) -> tuple[int, ...]:

@@ -401,7 +401,7 @@ def build_in(work: Workload, context: BuildContext) -> ProfileData:
 
 
 def without_noise(work: Workload, key: str) -> Workload | None:
-    """The work without its `skew`, its `jitter` or its `stragglers`, and with the same other draws. None if it has none."""
+    """The work without its `skew`, `jitter` or `stragglers`, and with the same other draws. None if it has none."""
     quieter = work._without_noise(key)
     return None if quieter is work else quieter
 

@@ -105,7 +105,9 @@ class GpuTime:
         parts.append(flights | {"place": played_as[writes["dst"]], "row": np.full(count, -1)})
         return stacked(parts)
 
-    def _exposed_by_lateness(self, peer_came: Ints, is_compute: NDArray[np.bool_], is_on_main: NDArray[np.bool_]) -> Ints:
+    def _exposed_by_lateness(
+        self, peer_came: Ints, is_compute: NDArray[np.bool_], is_on_main: NDArray[np.bool_]
+    ) -> Ints:
         """For each phase, the time at its end that is waiting although all ranks of its collective have joined.
 
         A late rank delays a collective, and those queued behind it, until the other ranks have no work left to hide

@@ -53,7 +53,7 @@ class CollectiveTerms:
 
     def alone(self, matched: MatchedCollective, plan: Plan) -> Alone:
         if plan not in self._alone:
-            time = _time(plan.timing) + plan.drain
+            time = plan.timing.time_alone() + plan.drain
             savings = self._by_planning_anew(matched, plan, time) or _by_scaling(plan, time)
             latency = time * savings.latency / (sum(savings) or 1)
             self._alone[plan] = Alone(latency, time - latency)
@@ -71,8 +71,8 @@ class CollectiveTerms:
         if not (half.is_exclusive and nearer.is_exclusive):
             return None
         now = plan.launch + time
-        less_latency = nearer.launch + _time(nearer.timing) + nearer.drain
-        more_bandwidth = half.launch + _time(half.timing) + half.drain
+        less_latency = nearer.launch + nearer.timing.time_alone() + nearer.drain
+        more_bandwidth = half.launch + half.timing.time_alone() + half.drain
         savings = Alone(max(now - less_latency, 0), max(now - more_bandwidth, 0))
         return savings if any(savings) else None
 
@@ -85,20 +85,14 @@ def _by_scaling(plan: Plan, time: int) -> Alone:
     if timing.rounds == 1:
         latency = int(timing.delay[np.argmax(timing.duration * timing.chunks + timing.delay)])
         return Alone(latency, time - latency)
-    latency = both - _time(replace(timing, duration=2 * timing.duration))
-    return Alone(latency, both - _time(replace(timing, delay=2 * timing.delay)) + plan.drain)
-
-
-def _time(timing: Timing) -> int:
-    if timing.rounds == 1:
-        return int((timing.duration * timing.chunks + timing.delay).max())
-    return int(Timetable(timing, np.zeros(timing.gate_rank.max() + 1, np.int64)).finishes().max())
+    latency = both - replace(timing, duration=2 * timing.duration).time_alone()
+    return Alone(latency, both - replace(timing, delay=2 * timing.delay).time_alone() + plan.drain)
 
 
 def _latest_cause(timing: Timing, starts: list[int], ranks: Sequence[int]) -> int:
     """Every time is scaled up, and each start marked with its rank in the low digits. A finish keeps its cause's."""
     count, offsets = len(starts), np.array(starts) - min(starts)
-    if (int(offsets.max()) + _time(timing)) * count >= NEVER:
+    if (int(offsets.max()) + timing.time_alone()) * count >= NEVER:
         return int(np.argmax(offsets))
     scaled = replace(timing, duration=timing.duration * count, delay=timing.delay * count)
     finishes = Timetable(scaled, offsets * count + np.arange(count)[::-1]).finishes()

@@ -7,13 +7,15 @@ earlier without that slowness, which `slack` works out from who waited for whom.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from eidola_lite.results.columns import Columns
 from eidola_lite.results.culprits.gpus import Peers, SlowGpu
-from eidola_lite.results.culprits.links import SlowLink, slow_links, time_saved
+from eidola_lite.results.culprits.links import SlowLink, slow_links
+from eidola_lite.results.culprits.mending import Mending
 from eidola_lite.results.culprits.order import Order
 from eidola_lite.results.culprits.slack import Savings, Slack
 from eidola_lite.results.record import Record
@@ -46,9 +48,14 @@ def find_culprits(record: Record, network: Network) -> list[Culprit]:
         return []
     slack, beside_waits = Slack(order, record), peers.lost_beside_waits()
 
+    @cache
+    def saved_on(links: tuple[SlowLink, ...]) -> tuple[Floats, Floats]:
+        mending = Mending(record, network, links)
+        return mending.saved_by_writes(), mending.saved_by_collectives()
+
     def saved_by_mending(mended: Sequence[Suspect]) -> float:
-        links = [each for each in mended if isinstance(each, SlowLink)]
-        savings = Savings(beside_waits.copy(), np.zeros(len(order.place)), *time_saved(record, network, links))
+        links = tuple(each for each in mended if isinstance(each, SlowLink))
+        savings = Savings(beside_waits.copy(), np.zeros(len(order.place)), *saved_on(links))
         for gpu in (each for each in mended if isinstance(each, SlowGpu)):
             savings.phases[gpu.rows] += gpu.shorter
             savings.late_starts[gpu.rows] = gpu.earlier

@@ -14,7 +14,7 @@ from eidola_lite.units import Ints
 
 
 class Order:
-    """Arrays have an entry for each row of the phases. A GPU's rows lie together, and so do a stream's and an actor's."""
+    """Arrays have an entry for each phase. A GPU's rows lie together, and so do a stream's and an actor's."""
 
     def __init__(self, record: Record, network: Network) -> None:
         self.phases = phases = record.table("phases")

@@ -93,7 +93,7 @@ class Slack:
         self._connect(self._end[last], np.where(kernel >= 0, self._end[kernel], _END), end[last])
 
     def _connect_ends(self, last_start: Ints) -> None:
-        """A phase's end needs its start. In a collective it needs those of all ranks, unless it came before the last."""
+        """A phase's end needs its start. In a collective it needs all ranks' starts, unless it came before the last."""
         rows = np.flatnonzero(self._phases["collective"] >= 0)
         run = self._phases["collective"][rows]
         self._connect(self._start[rows], self._meeting[run], self._phases["start"][rows])
