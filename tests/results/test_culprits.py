@@ -1,17 +1,15 @@
 """Who held a run up and what that cost: by hand, and against the same run without the fault."""
 
-import json
 import pickle
-import shutil
 
 import networkx as nx
 import numpy as np
 import pytest
+import synthetic_files
 from pytest import approx
 from validate_culprits import KINDS, WORTH_FINDING, draw, outcome_of
 
 import eidola_lite as el
-from eidola_lite.files.disk import bundled
 from eidola_lite.profiles import Collective, Compute, Fence, Idle, Kernel, Profile, Read, Wait, Write
 from eidola_lite.results.culprits.outliers import Scatter, outliers
 
@@ -106,7 +104,7 @@ def test_a_link_that_fails_for_a_time_costs_that_time(fault, cost):
         ("all_reduce:bytes=256MB", "dgx-h100:nodes=2", "3-rail3.0"),  # the library turns to another algorithm
         ("all_gather", "dgx1-v100", "0-3"),  # a board with thick and thin links
         ("reduce:root=5", "mi300x", "2-6"),
-        ("all_to_all:imbalance=0.5", "dgx-a100:nodes=2", "3-rail3.0"),
+        ("all_to_all:spread=0.5", "dgx-a100:nodes=2", "3-rail3.0"),
         ("all_reduce:algorithm=tree", "ring:gpus=8", "2-3"),
     ],
 )
@@ -150,14 +148,16 @@ def test_a_whole_stage_is_compared_with_the_other_stages():
     assert "The culprits are GPUs 0 to 3" in slow.explain()
 
 
-def test_the_slow_rank_of_a_trace_is_found_also_in_a_loaded_result(tmp_path):
-    shutil.copytree(bundled("traces")["synthetic_ddp"], folder := tmp_path / "trace")
-    trace = json.loads((folder / "rank2.json").read_text())
-    for event in trace["traceEvents"]:
-        if "ts" in event:
-            event["ts"], event["dur"] = 1.3 * event["ts"], 1.3 * event.get("dur", 0)
-    (folder / "rank2.json").write_text(json.dumps(trace))
-    result = el.simulate(folder, "dgx-a100")
+def test_the_slow_rank_of_a_trace_is_found_also_in_a_loaded_result(tmp_path, monkeypatch):
+    compute = synthetic_files.Rank.compute
+
+    def slowed(rank, name, duration_us):
+        compute(rank, name, duration_us * (1.3 if rank.rank == 2 else 1))
+
+    monkeypatch.setattr(synthetic_files.Rank, "compute", slowed)
+    monkeypatch.setattr(synthetic_files, "FOLDER", tmp_path)
+    synthetic_files.main()
+    result = el.simulate(tmp_path / "synthetic_ddp", "dgx-a100")
     assert result.culprits.gpu.tolist() == [2]
     healthy = el.simulate("synthetic_ddp", "dgx-a100")
     assert healthy.culprits.empty
@@ -199,7 +199,9 @@ NOISE = {"skew": "5us", "jitter": 0.1, "stragglers": "1..2@1.5"}
 ROWS = {"skew": "without the skew", "jitter": "without the jitter", "stragglers": "without the slow GPU"}
 
 
-@pytest.mark.parametrize("work", ["flag_allreduce:repeat=2", Profile(meeting_after(10, 10, 10, 10))])
+@pytest.mark.parametrize(
+    "work", ["gemv_allreduce:m=64,k=64,workgroups=1,repeat=2", Profile(meeting_after(10, 10, 10, 10))]
+)
 def test_what_if_leaves_out_each_noise_and_keeps_the_other_draws(work):
     table = el.what_if(el.simulate(el.load_profile(work, **NOISE), SWITCH, seed=3)).set_index("change")
     for key, row in ROWS.items():

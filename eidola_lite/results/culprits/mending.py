@@ -75,7 +75,7 @@ class Mending:
         sums, counts = (np.bincount(like, each * is_sound)[like] for each in (taken, 1))
         of_like = np.where(counts, sums / np.maximum(counts, 1), np.where(is_timed, 0, np.inf))
         mended = np.minimum(taken * after / np.maximum(before, 1), np.maximum(after, of_like))
-        return np.maximum(taken - np.maximum(mended, after), 0) * ~is_sound
+        return np.maximum(taken - mended, 0) * ~is_sound
 
     def _plan_numbers(self, like: Ints) -> Ints:
         """Number the collectives, so that those with one number have one plan."""
@@ -129,9 +129,14 @@ def _call_behind(timing: Timing, kind: str, ranks: int, network: Network) -> dic
 
 
 def _time_alone(plan: Plan) -> int:
-    """Lanes that share a link are taken to share it throughout."""
+    """Lanes that send in the same rounds, or in one pipeline, are taken to share their links throughout."""
     layout, timing = plan.layout, plan.timing
     if not plan.is_exclusive:
-        shared_s = layout.worst_on_route(layout.on_links(plan.hop_s * layout.steps[:, None])) / layout.steps
-        timing = replace(timing, duration=np.maximum(timing.duration, (shared_s * PS).astype(np.int64)))
+        duration = timing.duration.copy()
+        for lanes in [slice(None)] if layout.pipelined else [stage.lanes for stage in timing.stages]:
+            steps = np.zeros(len(duration))
+            steps[lanes] = layout.steps[lanes]
+            shared_s = layout.worst_on_route(layout.on_links(plan.hop_s * steps[:, None])) / layout.steps
+            duration[lanes] = np.maximum(duration, shared_s * PS)[lanes]
+        timing = replace(timing, duration=duration)
     return plan.launch + timing.time_alone() + plan.copy + plan.drain
