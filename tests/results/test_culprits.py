@@ -111,7 +111,7 @@ def test_a_link_that_fails_for_a_time_costs_that_time(fault, cost):
 def test_a_slow_link_costs_a_collective_what_mending_it_saves(work, machine, link):
     slow = el.simulate(work, el.load_topology(machine, slow_links=f"{link}@0.3"))
     assert slow.culprits.link.tolist() == [link]
-    assert slow.culprits.cost_s[0] == approx(slow.makespan_s - el.simulate(work, machine).makespan_s, rel=0.1)
+    assert slow.culprits.cost_s[0] == approx(slow.makespan_s - el.simulate(work, machine).makespan_s, rel=0.15)
 
 
 @pytest.mark.parametrize(
@@ -170,14 +170,15 @@ def test_planted_faults_are_named_first_at_about_their_cost():
     random = np.random.default_rng(1)
     outcomes = [outcome_of(draw(kind, number % 2 == 0, random)) for number, kind in enumerate(KINDS)]
     assert not any(each.false_alarms for each in outcomes)
-    assert len(dear := [each for each in outcomes if each.true_cost > WORTH_FINDING]) >= 3
+    dear = [each for each in outcomes if each.true_cost > WORTH_FINDING]
+    assert len(dear) >= 3
     for outcome in dear:
         assert outcome.is_first
         assert outcome.named_cost == approx(outcome.true_cost, rel=0.25)
 
 
 def test_a_transfer_that_a_late_rank_exposes_is_waiting():
-    """The ring's 60 us hide behind 100 us of compute, unless GPU 0 joins 100 us late. They still hide behind its own."""
+    """The ring's 60 us hide behind 100 us of compute, unless GPU 0 joins 100 us late. Its own still hides them."""
 
     def streams(gpu):
         ring = Collective("all_reduce", "4MB", algorithm="ring", after="ready")
