@@ -26,6 +26,8 @@ class BuildContext:
     """The GPUs of earlier work that runs alongside, which a `placement` avoids."""
     is_noisy: bool = False
     """Whether skew or jitter will make every GPU differ once the work is built."""
+    stragglers: dict[int, float] = field(default_factory=dict)
+    """The GPUs whose compute will be slowed once the work is built. Work that times itself must know of them."""
     free: tuple[int, ...] = ()
     """The GPUs that a job may take in place of `gpus`. There are none if the user placed it."""
     draws: Counter[str] = field(default_factory=Counter)

@@ -36,7 +36,9 @@ class Noise:
 
     def announced_in(self, context: BuildContext) -> BuildContext:
         """The context in which to build the work that will get this noise."""
-        return replace(context, is_noisy=True) if self.skew or self.jitter else context
+        slower = {gpu: context.stragglers.get(gpu, 1.0) * factor for gpu, factor in self.stragglers.items()}
+        is_noisy = context.is_noisy or bool(self.skew or self.jitter)
+        return replace(context, is_noisy=is_noisy, stragglers=context.stragglers | slower)
 
     def lateness(self, context: BuildContext, gpus: tuple[int, ...]) -> dict[int, float]:
         """How late each GPU starts. A GPU's draw doesn't depend on how many others there are."""

@@ -11,10 +11,11 @@ from eidola_lite import units
 from eidola_lite.catalog import Accelerator
 from eidola_lite.errors import InputError, counted
 from eidola_lite.files.disk import PathLike
+from eidola_lite.profiles import Compute
 from eidola_lite.profiles.context import BuildContext
 from eidola_lite.profiles.data import ProfileData
 from eidola_lite.profiles.metrics import AsReported
-from eidola_lite.profiles.phases.program import ProgramFunction
+from eidola_lite.profiles.phases.program import Work
 from eidola_lite.profiles.roles import checked_roles
 from eidola_lite.profiles.streams import MAIN
 from eidola_lite.workloads.base import Builder, Keys, workload
@@ -116,7 +117,7 @@ class ServingKeys:
         fullest = max(needs.values(), key=lambda memory: sum(memory.values()))
         memory = {name: value for name, value in memory_metrics(fullest, card).items() if name != "kv_cache_bytes"}
         meshes = placed_workers(pools, where)
-        return Deployment(requests, meshes, rooms, self._max_batch, self._chunk, {}, memory)
+        return Deployment(requests, meshes, rooms, self._max_batch, self._chunk, where.stragglers, memory)
 
     def _least_memory(self, pool: WorkerPool, card: Accelerator, requests: RequestList) -> Memory:
         """Return what a GPU needs in order to serve the longest request by itself."""
@@ -129,12 +130,14 @@ class ServingKeys:
         if where.is_noisy:
             raise InputError("skew and jitter have no meaning for a stream of requests. Use spread, or rate")
         plan, card = self.deployment(where), where.topology.accelerator(where.gpus[0])
-        streams: dict[int, dict[str, ProgramFunction]] = defaultdict(dict)
+        streams: dict[int, dict[str, Work]] = defaultdict(dict)
         doubts = list(self.model.doubts)
         for pool, meshes in plan.meshes.items():
             doubts += _misfit(pool, self._least_memory(pool, card, plan.requests), card)
             for mesh in meshes:
                 doubts += straddling(mesh, where.topology)
+                # The iterations hold a straggler's delay. Noise wants a phase on each, or it refuses them as idle.
+                streams |= {gpu: {MAIN: [Compute(0)]} for gpu in mesh.gpus if gpu in where.stragglers}
                 streams[mesh.gpus[0]][MAIN] = plan.work
                 for gpu in mesh.gpus if pool.prefix else ():
                     streams[gpu]["caches"] = plan.send_caches
