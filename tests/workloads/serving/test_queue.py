@@ -82,8 +82,9 @@ def test_a_batch_never_exceeds_max_batch():
 def test_requests_wait_for_room_in_the_cache():
     keys = {"concurrency": 12, "requests": 40, "prompt": 4000, "output": 96}
     one_request = 4096 * TOKEN_CACHE
-    memory = serve(**keys).metrics["peak_memory_bytes"] + 2.5 * one_request  # the peak has room for one
-    small = machine().with_accelerators(machine().accelerator(0).with_figures(memory=f"{memory / 2**20:.0f}MiB"))
+    usual = serve(**keys).metrics
+    reserved = 80 * 2**30 - usual["weights_bytes"] - usual["activations_bytes"] - 3.5 * one_request
+    small = machine().with_accelerators(machine().accelerator(0).with_figures(software={"reserved_gb": reserved / 1e9}))
     result = serve(small, **keys)
     assert most_at_once(result.requests.start_s, result.requests.end_s) == 3
     assert result.metrics["fits"]
