@@ -13,7 +13,14 @@ from eidola_lite.display.tables import Column
 from eidola_lite.results.columns import rows_of
 from eidola_lite.results.explain import explain
 from eidola_lite.results.finished import FinishedRun
-from eidola_lite.results.overview import mean_gpu_time, path_terms, savings_table, shares_table, total_texts
+from eidola_lite.results.overview import (
+    culprits_table,
+    mean_gpu_time,
+    path_terms,
+    savings_table,
+    shares_table,
+    total_texts,
+)
 from eidola_lite.units import PS
 
 _MOST_GPUS, _LAST_GPUS, _BUSIEST_LINKS = 16, 8, 4
@@ -26,6 +33,9 @@ def print_run(run: FinishedRun) -> None:
     output.bullets(run.profile.report)
     _print_facts(total_texts(run))
     output.say(f"{explain(run)}\n")
+    if run.culprits:
+        output.table(culprits_table(run))
+        output.say()
     terms = {words: time_s for _, words, time_s in path_terms(run)}
     for title, times in (("critical path", terms), ("a GPU's time, on average", mean_gpu_time(run))):
         output.table(shares_table(run, title, times))

@@ -3,6 +3,7 @@
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness, and a brown.
 _BLUE, _ORANGE, _GREEN, _VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 _PINK, _SKY, _YELLOW, _BROWN = "#cc79a7", "#56b4e9", "#f0e442", "#85552b"
+_PALE_GREEN = "#8fd4c1"
 INK, GREY, PALE = "#1a1a1a", "#777777", "#d9d9d9"
 ON_LIGHT, ON_DARK = "#111111", "#fefefe"
 """For text on a coloured area. Unlike ink and paper, they stay as they are on a dark page."""
@@ -17,7 +18,7 @@ PALETTE = ("#7262d6", "#cf3a55", "#3bb8c0", "#a3ad2e", "#a8329c", "#5f7485", "#c
 
 _USE_OF_OP = {
     **{"compute": "computing", "wait": "waiting"},
-    **dict.fromkeys(["collective", "write", "receive", "read", "atomic", "fence"], "communicating"),
+    **dict.fromkeys(["collective", "write", "read", "atomic", "fence", "receive"], "communicating"),
     **{"kernel": "launching", "launch": "launching", "idle": "idle"},
 }
 """A timeline draws a wait as `wait` until its flag has been sent, and as `receive` from then on."""
@@ -25,6 +26,8 @@ _OP_NAMES = {"kernel": "launch", "write": "sending", "receive": "receiving", "re
 
 
 def op_colour(op: str) -> str:
+    if op == "receive":  # a tint, so that the rest of a wait stands out from the writes around it
+        return _PALE_GREEN
     return USE_COLOURS[_USE_OF_OP[op]] if op in _USE_OF_OP else GREY
 
 

@@ -1,7 +1,8 @@
-"""The DataFrame that every table is: numbers in SI units, which a notebook shows with their units."""
+"""The DataFrame that every table is: numbers in SI units, which are shown with their units."""
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -37,7 +38,7 @@ class _Original:
 
 
 class UnitFrame(pandas.DataFrame):  # type: ignore[misc]
-    """A DataFrame that differs only in how a notebook shows it. `pandas.DataFrame(table)` shows the bare numbers."""
+    """A DataFrame that differs only in how it is shown. `pandas.DataFrame(table)` shows the bare numbers."""
 
     _metadata = ["_original"]  # noqa: RUF012  (pandas hands these on to what it derives)
     _original: _Original | None = None
@@ -55,20 +56,36 @@ class UnitFrame(pandas.DataFrame):  # type: ignore[misc]
         """So that a selection from a table is a table."""
         return UnitFrame
 
+    def __repr__(self) -> str:
+        if not self._has_units():
+            return super().__repr__()
+        texts, most = self._in_words()
+        return texts.to_string(max_rows=most, line_width=shutil.get_terminal_size((120, 0)).columns) + self._size(most)
+
     def _repr_html_(self) -> str | None:
-        option, original = pandas.get_option, self._original
-        if not original or not option("display.notebook_repr_html") or self.columns.nlevels > 1 or self.empty:
+        if not self._has_units() or not pandas.get_option("display.notebook_repr_html"):
             return super()._repr_html_()
-        rows, most = self, None
+        texts, most = self._in_words()
+        html = texts.to_html(max_rows=most, max_cols=pandas.get_option("display.max_columns") or None, notebook=True)
+        return f'<div class="tex2jax_ignore mathjax_ignore">{html}<p>{self._size(most)}</p></div>'
+
+    def _has_units(self) -> bool:
+        return self._original is not None and self.columns.nlevels == 1 and not self.empty
+
+    def _in_words(self) -> tuple[pandas.DataFrame, int | None]:
+        """The cells as text. Of a long table, give only its ends, and how many rows to show of them."""
+        assert self._original
+        rows, most, option = self, None, pandas.get_option
         if len(self) > (option("display.max_rows") or len(self)):
             most = min(option("display.min_rows") or len(self), option("display.max_rows"))
-            rows = self.iloc[[*range(most), *range(-most, 0)]]  # to_html cuts out the middle
-        shows = [original.show_for(column) for _, column in self.items()]
+            rows = self.iloc[[*range(most), *range(-most, 0)]]  # pandas cuts out the middle
+        shows = [self._original.show_for(column) for _, column in self.items()]
         texts = pandas.DataFrame({at: _texts(rows.iloc[:, at], show) for at, show in enumerate(shows)})
         texts.index, texts.columns = rows.index, rows.columns
-        html = texts.to_html(max_rows=most, max_cols=option("display.max_columns") or None, notebook=True)
-        size = f"<p>{len(self):,} rows × {len(self.columns):,} columns</p>" if most else ""
-        return f'<div class="tex2jax_ignore mathjax_ignore">{html}{size}</div>'
+        return texts, most
+
+    def _size(self, most: int | None) -> str:
+        return f"\n{len(self):,} rows × {len(self.columns):,} columns" if most else ""
 
 
 def _texts(column: pandas.Series, show: Show) -> list[str]:

@@ -59,12 +59,14 @@ def in_words(run: FinishedRun, term: str) -> str:
         return term
     path, phases = run.record.table("path"), run.record.table("phases")
     lengths = (path["end"] - path["start"]) * (path["term"] == "idle")
-    late = lengths * (path["what"] == LATE_START)
-    if 2 * late.sum() <= lengths.sum():
-        return "the host"
-    resumed = late.argmax() + np.argmin(lengths[late.argmax() :])  # the first work after the longest pause
+    resumed = lengths.argmax() + np.argmin(lengths[lengths.argmax() :])  # the first work after the longest pause
     ops = phases["op"][(phases["gpu"] == path["gpu"][resumed]) & (phases["stream"] == path["stream"][resumed])]
-    return "the traffic's schedule" if set(ops) == {"write"} else LATE_START
+    if set(ops) == {"write"}:
+        return "the traffic's schedule"
+    # The idle time of a chain that nearly ties does not name its cause, so the host must also have phases.
+    is_host = (phases["op"] == "idle") & (phases["name"] != LATE_START) & (phases["end"] > phases["start"])
+    is_mostly_late = 2 * lengths[path["what"] == LATE_START].sum() > lengths.sum()
+    return "the host" if is_host.any() and not is_mostly_late else LATE_START
 
 
 def workgroup_times(run: FinishedRun) -> dict[str, int]:
@@ -212,7 +214,10 @@ def _exposure(run: FinishedRun) -> str:
     if not exposed_s + hidden_s:
         return ""
     exposed, hidden = (show_time(time_s) if time_s else "none" for time_s in (exposed_s, hidden_s))
+    by_kind = [time_s for name, time_s in run.metrics.items() if name.startswith("exposed_")]
+    is_more_than_a_step = bool(by_kind) and abs(sum(by_kind) - exposed_s) > 0.001 * exposed_s
+    scope = " That is of the whole run, and the metrics are of one step in it." if is_more_than_a_step else ""
     return (
         f"On the average GPU, communication was under way for {show_time(exposed_s + hidden_s)}: "
-        f"{exposed} of it exposed, and {hidden} hidden behind compute."
+        f"{exposed} of it exposed, and {hidden} hidden behind its own work.{scope}"
     )

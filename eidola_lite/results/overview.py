@@ -15,7 +15,7 @@ from eidola_lite.results.finished import FinishedRun
 from eidola_lite.units import show_size, show_time, time_scale
 
 _HEADLINES = ("tokens_per_s_per_gpu", "token_s", "round_trip_s", "job1_end_s")
-_MOST_WARNINGS = 5
+_MOST_WARNINGS, _MOST_CULPRITS = 5, 8
 
 
 def headline(names: Iterable[str]) -> str | None:
@@ -69,6 +69,20 @@ def shares_table(run: FinishedRun, title: str, times: Mapping[str, float]) -> li
     """Named parts of the makespan, each with its seconds and its share."""
     shares = [time_s / run.makespan_s for time_s in times.values()]
     return [Column.of(title, times), Column.named("time_s", times.values()), Column.named("share", shares)]
+
+
+def culprits_table(run: FinishedRun) -> list[Column]:
+    """The dearest culprits, and one row for all the others. A healthy run has no columns."""
+    rows = [(each.link or f"GPU {each.gpu}", each.cost_s, each.fault) for each in run.culprits]
+    if len(rows) > _MOST_CULPRITS + 1:
+        others = rows[_MOST_CULPRITS:]
+        rows[_MOST_CULPRITS:] = [(f"{len(others):,} more", sum(cost_s for _, cost_s, _ in others), "")]
+    return columns_of(
+        [
+            {"culprit": name, "cost_s": cost_s, "share": cost_s / run.makespan_s, "fault": fault}
+            for name, cost_s, fault in rows
+        ]
+    )
 
 
 def savings_table(run: FinishedRun, savings: Sequence[Mapping[str, Any]]) -> list[Column]:

@@ -61,5 +61,9 @@ def test_our_own_figures_keep_their_unit_wherever_they_move():
     assert cells(sized().groupby("name")[["time_s"]].max()) == ["3 us", "2 us"]
 
 
+def test_a_table_prints_as_a_notebook_shows_it():
+    assert str(sized()).splitlines()[2].split() == ["1", "<b>", "3", "us", "4", "kB"]
+
+
 def test_a_function_words_a_column_whose_name_tells_no_unit():
     assert cells(frame({"rate": [5, 7]}, {"rate": "{} GB/s".format}).tail(1)) == ["7 GB/s"]

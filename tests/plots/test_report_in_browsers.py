@@ -63,7 +63,7 @@ def test_pointing_at_a_bar_says_what_it_is_and_what_it_waited_for(page):
     page.point(page.place(".bars", 0.2, 0.3, number=1))
     cause = "waited 40 µs for GPU 0 to send flag ready, which landed 11 µs later"
     assert page.text(".tip").splitlines()[2:] == ["51 µs, from 0 µs to 51 µs", cause]
-    assert [colour_at(page, 1, 0.45), colour_at(page, 1, 0.9)] == [GREEN, GREEN]
+    assert [colour_at(page, 1, 0.45), colour_at(page, 1, 0.9)] == [[0x8F, 0xD4, 0xC1, 255], GREEN]
     page.point(page.place(".bars", 0.8, 0.3))
     assert page.text(".tip").startswith("sum\n")
     assert "waited 19 µs for GPU 1" in page.text(".tip")
@@ -235,6 +235,12 @@ def test_a_collectives_row_leads_to_that_one_bar(browser, step_file):
     assert end_ms == pytest.approx(start + late + time, abs=0.005)
     assert page.text(".found") == ""
     assert shows(page, ".chosen")
+
+
+def test_a_culprit_leads_to_its_row(browser, step_file):
+    page = opened(browser, step_file)
+    page.click(page.place("[aria-label=Culprits] td button"))
+    assert page.text(".asked .label") == "GPU 13stage 4 of 8, main"
 
 
 def test_the_wheel_alone_scrolls(page):

@@ -1,9 +1,11 @@
+from collections import Counter
+
 import pytest
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 import eidola_lite as el
-from eidola_lite.display.colours import PALETTE, TERM_COLOURS, USE_COLOURS
+from eidola_lite.display.colours import PALETTE, TERM_COLOURS, USE_COLOURS, op_colour
 from eidola_lite.plots.timeline.rows import rows_to_show
 from eidola_lite.plots.timeline.view import TimelineView
 from eidola_lite.profiles import Collective, Compute, Profile, Wait, Write
@@ -81,11 +83,12 @@ def test_a_timeline_paints_each_use_for_as_long_as_the_table_says():
         1: [Wait("go"), Compute("50us"), Collective("all_reduce", "8MB", [0, 1])],
     }
     result = el.simulate(work, "dgx-h100")
-    painted = dict.fromkeys(USE_COLOURS.values(), 0.0)
+    painted = Counter()
     for patch in result.plot.timeline(Figure().add_subplot(), arrows=False).patches:
         corners = patch.get_path().vertices.reshape(-1, 5, 2)
         widths, heights = (corners[:, 2] - corners[:, 0]).T
         painted[to_hex(patch.get_facecolor())] += widths[heights > 0.5].sum()  # without the strips under the lanes
+    painted[USE_COLOURS["communicating"]] += painted[op_colour("receive")]
     for use in ("computing", "communicating", "waiting", "launching"):
         assert painted[USE_COLOURS[use]] == pytest.approx(result.gpu_time[f"{use}_s"].sum(), rel=1e-6)
 

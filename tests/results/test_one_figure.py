@@ -77,3 +77,29 @@ def test_only_the_hosts_time_is_blamed_on_the_host(work, cause, tmp_path):
     result = el.simulate(work, "pair")
     assert f"The leading term is {cause}," in result.explain()
     assert ("host" in result._repr_html_() + result.plot.interactive()._repr_html_()) == (cause == "the host")
+
+
+def test_traffic_that_nearly_sets_the_pace_is_not_the_host(cli):
+    printed = cli("run", "all_reduce:bytes=1MiB", "-t", "dgx-h100", "--alongside", "traffic:pattern=incast").out
+    assert "the traffic's schedule" in printed
+    assert "host" not in printed
+
+
+def test_the_paragraph_says_when_the_metrics_are_of_only_a_part():
+    once, twice = (el.simulate(f"{STEP}repeat={count}", "dgx-h100").explain() for count in (1, 2))
+    assert ("one step" in once, "one step" in twice) == (False, True)
+
+
+def test_a_wait_that_is_stuck_for_good_is_waiting():
+    with pytest.raises(el.DeadlockError) as caught:
+        el.simulate({0: [Compute("8us")], 1: [Wait("never")]}, "pair")
+    assert caught.value.result.gpu_time.waiting_s.tolist() == approx([0, 10e-6])  # shown for a quarter longer
+
+
+def test_the_page_and_the_terminal_list_the_culprits(cli, tmp_path):
+    """GPU 2 computes for 150 us, and the others for 100."""
+    work = {gpu: [Compute("150us" if gpu == 2 else "100us"), Collective("all_reduce", "1kB")] for gpu in range(4)}
+    el.Profile(work).save(tmp_path / "work.yaml")
+    printed = cli("run", tmp_path / "work.yaml", "-t", "switch:gpus=4", "--report", tmp_path / "run.html").out
+    for text in (printed, re.sub(r"<[^>]*>", " ", (tmp_path / "run.html").read_text())):
+        assert re.search(r"GPU 2 +50 us +3\d.\d% +took 1.50 times", text)

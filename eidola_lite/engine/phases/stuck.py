@@ -41,7 +41,8 @@ class StuckHandler(Handler[Stuck], plays=Stuck):
         if not flags_awaited_by(phase) and type(phase) is not Collective:
             return Waited(0)
         reads_a_round = (len(flags_awaited_by(phase)) or 1) * polls.polls_of(getattr(phase, "waiters", 1))
-        return Waited(duration, poll_reads=self._policy.reads_in(duration, polls.latency) * reads_a_round)
+        reads = self._policy.reads_in(duration, polls.latency) * reads_a_round
+        return Waited(duration, poll_reads=reads, peer_late=duration)
 
     def explain(self, walk: Walk, played: PlayedPhase, phase: Stuck) -> PlayedPhase | None:
         walk.explain(played.start, "sync", played.actor, "stuck for good")

@@ -12,7 +12,7 @@ import numpy as np
 from eidola_lite.display.colours import GREY, TERM_COLOURS, USE_COLOURS
 from eidola_lite.display.markup import facts, paragraph
 from eidola_lite.display.names import heading, metric_texts
-from eidola_lite.display.tables import Column, columns_of
+from eidola_lite.display.tables import Column, Markup, columns_of
 from eidola_lite.errors import counted
 from eidola_lite.plots.report import digests, inputs, page, tables
 from eidola_lite.plots.report.figures import figure
@@ -23,7 +23,14 @@ from eidola_lite.plots.timeline import drawing
 from eidola_lite.results.columns import rows_of
 from eidola_lite.results.explain import explain
 from eidola_lite.results.finished import FinishedRun
-from eidola_lite.results.overview import mean_gpu_time, path_terms, savings_table, shares_table, total_texts
+from eidola_lite.results.overview import (
+    culprits_table,
+    mean_gpu_time,
+    path_terms,
+    savings_table,
+    shares_table,
+    total_texts,
+)
 
 MOST_ROWS = 500
 MOST_DRAWN_GPUS = 1024
@@ -78,11 +85,22 @@ def _summary(run: FinishedRun, savings: Records, more_tables: Mapping[str, Recor
     yield facts(metric_texts(details))
     yield page.warnings(run.warnings)
     yield paragraph(explain(run))
+    yield _culprits(run)
     yield page.columns([_critical_path(run), _gpu_time(run), _what_would_help(run, savings)])
     yield facts(totals)
     for title, rows in more_tables.items():
         yield f"<h3>{title}</h3>" + tables.sortable(title, columns_of(rows))
     yield page.preface(run.profile.report)
+
+
+def _culprits(run: FinishedRun) -> str:
+    """Their table, in which a GPU leads to its row of the timeline."""
+    if not run.culprits:
+        return ""
+    names, *others = culprits_table(run)
+    is_gpu = re.compile(r"GPU \d+").fullmatch
+    texts = [Markup(f"<button data-search>{name}</button>") if is_gpu(name) else name for name in names.texts]
+    return "<h3>What held the run up</h3>" + tables.sortable("Culprits", [replace(names, texts=texts), *others])
 
 
 def _critical_path(run: FinishedRun) -> str:

@@ -127,10 +127,11 @@ function followSearch(picture, search, status) {
     picture.scroller.scrollTop = lanes[query.asked.indexOf(true)].offsetTop;
   }
 
-  /** A row of a table that is about one phase leads to its bar, and any other to all the bars of its name. */
+  /** A table's button leads to one phase's bar, to the bars of a GPU, or else to all the bars of its name. */
   function follow({ textContent: name, dataset }) {
     search.value = dataset.at ? "" : name;
-    highlight(dataset.at ? null : bars.named(name));
+    if (dataset.at || "search" in dataset) find();
+    else highlight(bars.named(name));
     if (dataset.at) {
       const [gpu, time, workgroup] = dataset.at.split(" ").map(Number);
       picture.choose(bars.at({ name, gpu, time, workgroup }), true);

@@ -102,8 +102,8 @@ class PageTimeline:
         shown, text = self.view.rows, ""
         if len(shown) < len(self._all_rows):
             text = (
-                f"To keep the page small, it shows {len(shown):,} of {len(self._all_rows):,} rows: those with most "
-                "of the critical path, and an even sample. "
+                f"To keep the page small, it shows {len(shown):,} of {len(self._all_rows):,} rows: any culprits, "
+                "those with most of the critical path, and an even sample. "
             )
         if any(len(row.gpus) > len(row.played) for row in shown):
             text += "GPUs that look alike share a row, which shows the times of one of them. "
@@ -120,6 +120,8 @@ def _rows_that_fit(run: FinishedRun, rows: list[GpuRow]) -> list[GpuRow]:
     path = record.table("path")
     on_path = np.bincount(path["gpu"].clip(min=0), path["end"] - path["start"], run.network.gpus[-1] + 1)
     times = np.array([on_path[list(row.gpus)].sum() for row in rows])
+    culprits = {each.gpu for each in run.culprits[:most]}
+    times += run.record.makespan * np.array([not culprits.isdisjoint(row.gpus) for row in rows])
     critical = [row for row in np.argsort(-times, kind="stable")[: (most + 1) // 2].tolist() if times[row]]
     sample = np.linspace(0, len(rows) - 1, most - len(critical)).round().astype(int).tolist()
     return [rows[number] for number in sorted({*critical, *sample})]

@@ -64,7 +64,9 @@ class Bars {
     if (work.length) lines.push(work.map((each) => amount(...each)).join(", "));
     const peer = this.waited_for[bar] >= 0 ? `GPU ${this.waited_for[bar]}` : "a peer";
     const [late, heldUp] = [this.peer_late[bar], this.held_up[bar]];
-    if (op.key === "collective") {
+    if (late > heldUp) {
+      lines.push(flag ? `stuck for good on flag ${flag}` : "stuck for good");
+    } else if (op.key === "collective") {
       lines.push(late ? `waited ${duration(late)} for ${peer}, the latest rank` : "waited for no rank: none came later");
     } else if (op.key === "wait" && late) {
       lines.push(`waited ${duration(late)} for ${peer} to send flag ${flag}, which landed ${duration(heldUp - late)} later`);
