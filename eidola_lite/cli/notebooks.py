@@ -41,7 +41,7 @@ def command(
 def _course_files() -> dict[Path, Path]:
     """Give each file's place in the copy, and its source. The notebooks lie at the top."""
     course = bundled_folder("notebooks")
-    files = {Path(source.name): source for source in [*sorted(course.glob("*.ipynb")), course / "exercises.py"]}
+    files = {Path(source.name): source for source in sorted(course.glob("[!.]*")) if source.is_file()}
     for folder in map(bundled_folder, ("docs", "topologies", "traces")):
         files |= {each.relative_to(folder.parent): each for each in sorted(folder.rglob("*")) if each.is_file()}
     return files

@@ -8,9 +8,12 @@ import re
 import runpy
 from pathlib import Path
 
+import matplotlib
 import pandas
 import pytest
 from matplotlib import pyplot
+
+from eidola_lite.display.colours import PALETTE
 
 nbformat = pytest.importorskip("nbformat")
 nbclient = pytest.importorskip("nbclient")
@@ -164,10 +167,15 @@ def test_check_gives_its_verdict(answer, expected, unit, verdict, capsys):
     assert capsys.readouterr().out.startswith(verdict)
 
 
+def test_the_notebooks_draw_their_own_series_in_the_colours_of_ours():
+    settings = matplotlib.rc_params_from_file(FOLDER / "matplotlibrc")
+    assert tuple(settings["axes.prop_cycle"].by_key()["color"]) == PALETTE
+
+
 def test_one_command_copies_the_course_and_keeps_a_students_work(cli, tmp_path):
     (tmp_path / NOTEBOOKS[0].name).write_text("mine")
     outcome = cli("notebooks", tmp_path)
-    names = [*(each.name for each in NOTEBOOKS), "docs", "exercises.py", "topologies", "traces"]
+    names = [*(each.name for each in NOTEBOOKS), "docs", "exercises.py", "matplotlibrc", "topologies", "traces"]
     assert sorted(each.name for each in tmp_path.iterdir()) == names
     assert (tmp_path / "traces/synthetic_ddp/rank3.json").exists()
     assert (tmp_path / NOTEBOOKS[0].name).read_text() == "mine"
