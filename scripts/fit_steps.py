@@ -178,7 +178,7 @@ def main():
     answers = pd.Series(choices(steps) | memory(rows), name="Result, with the source left out")
     show("steps.md: Comparisons within one job", answers.rename_axis("Question").to_frame())
     show_one_step(steps)
-    excess = steps.groupby("source").excess.mean() - 1
+    excess = (steps.excess / (steps.simulated - steps.excess)).groupby(steps.source).mean()
     print(f"By source, simulated steps are on average {excess.min():.0%} to {excess.max():.0%} above their bound.")
     figures["step_error"] = round(errors_by_source(steps).error.mean(), 3)
     fitted = [*LIKELY["step_s"], *LIKELY["peak_memory_bytes"], "step_error"]

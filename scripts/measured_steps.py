@@ -20,7 +20,8 @@ from eidola_lite.units.arguments import parse_spec
 from eidola_lite.workloads.transformer.layouts import ClosedForm, estimate
 
 TRAINING_FILES = ("training.csv", "more_training.csv")
-QUANTITIES = ["step_s", "peak_memory_bytes", "token_s", "first_token_s", "tokens_per_s_per_gpu"]
+THROUGHPUT = "tokens_per_s_per_gpu"
+QUANTITIES = ["step_s", "peak_memory_bytes", "token_s", "first_token_s", THROUGHPUT]
 SHARE, FACTOR = 0.15, 0.7
 """The usual distance from the likely value, as a logarithm: 15% for a share of a rate, and twofold for the rest."""
 PULL, OFFSET_PULL = 0.011, 0.42
@@ -94,7 +95,7 @@ def _simulated_in_turn(runs):
 
 
 def simulate_all(rows, file=None, workers=None):
-    """Simulate every run once, and add the columns `simulated` and `excess`, which is that over the closed form.
+    """Simulate every run once, and add the columns `simulated` and `excess`, which is that less the closed form.
 
     The runs of a family go to one process, since they share what is worked out for their layers. A `file` keeps each
     run as it comes, so that this can be resumed. It is out of date once the package's figures have changed.
@@ -117,13 +118,13 @@ def simulate_all(rows, file=None, workers=None):
     for name, runs in rows.groupby("file").run:
         count = answered.run[answered.file == name].nunique()
         print(f"Of the {runs.nunique():,} runs of {name}, {count:,} were answered.")
-    forms = [closed_form(row, step_figures()) for row in answered.itertuples()]
-    return answered.assign(excess=answered.simulated / forms)
+    forms = [closed_form(row, step_figures()) if row.quantity != THROUGHPUT else 0 for row in answered.itertuples()]
+    return answered.assign(excess=answered.simulated - forms)
 
 
 def moved(rows, software):
     """What the rows' simulations come to with other figures, if they move as their closed forms do."""
-    return np.array([closed_form(row, software) * row.excess for row in rows])
+    return np.array([closed_form(row, software) + row.excess for row in rows])
 
 
 class SourcesFit(LinearisedFit):
@@ -160,7 +161,7 @@ class SourcesFit(LinearisedFit):
 def calibrated_on(row):
     """The figures that `calibrate` finds from this one row."""
     own, metric = machine(row.topology), None if row.quantity == "step_s" else row.quantity
-    timing = MeasuredTime("", "", el.load_profile(row.workload), own, row.measured / row.excess, metric=metric)
+    timing = MeasuredTime("", "", el.load_profile(row.workload), own, row.measured - row.excess, metric=metric)
     return SoftwareFit([timing], own.accelerator()).fitted()
 
 
