@@ -11,7 +11,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measured_steps import FACTOR, THROUGHPUT, SourcesFit, add_options, calibrated_on, measurements, moved, simulate_all, write
+from measured_steps import (
+    FACTOR,
+    THROUGHPUT,
+    SourcesFit,
+    add_options,
+    calibrated_on,
+    measurements,
+    moved,
+    simulate_all,
+    write,
+)
 from printed_tables import percent, show
 
 from eidola_lite.catalog.rates import step_figures
@@ -38,7 +48,9 @@ def fit_and_validate(rows):
     for column, title in LEFT_OUT.items():
         rows.loc[times.index, title] = fit.held_out(times[column].to_numpy())
         rates = rows[rows.quantity == THROUGHPUT]
-        rows.loc[rates.index, title] = rates.simulated * rates.run.map(answer_s(rows, "simulated") / answer_s(rows, title))
+        rows.loc[rates.index, title] = rates.simulated * rates.run.map(
+            answer_s(rows, "simulated") / answer_s(rows, title)
+        )
     return fit.software(fit.best(fit.all_rows).values)
 
 

@@ -14,10 +14,10 @@ from eidola_lite.catalog.rates import STEPS_FILE, step_figures
 from eidola_lite.runtime.progress import progress
 from eidola_lite.studies.calibration.fitting import Figure, LinearisedFit
 from eidola_lite.studies.calibration.kernel_table import MeasuredTime
-from eidola_lite.studies.calibration.software_fit import SoftwareFit, power_of
+from eidola_lite.studies.calibration.software_fit import SoftwareFit, closed_form_of, power_of
 from eidola_lite.studies.runs.workers import Workers
 from eidola_lite.units.arguments import parse_spec
-from eidola_lite.workloads.transformer.layouts import ClosedForm, estimate
+from eidola_lite.workloads.transformer.layouts import estimate
 
 TRAINING_FILES = ("training.csv", "more_training.csv")
 THROUGHPUT = "tokens_per_s_per_gpu"
@@ -70,7 +70,7 @@ def _memory_but_reserved(workload, topology):
 
 @cache
 def _closed_form(workload, topology, quantity):
-    return ClosedForm(*parse_spec(workload), machine(topology), None if quantity == "step_s" else quantity)
+    return closed_form_of(el.load_profile(workload), machine(topology), None if quantity == "step_s" else quantity)
 
 
 def simulated(workload, topology):

@@ -1,4 +1,4 @@
-"""The figures of a software stack, from measured training steps or answers."""
+"""The figures of a software stack, from measured training steps, answers or serving runs."""
 
 from __future__ import annotations
 
@@ -11,21 +11,25 @@ from eidola_lite.catalog import Accelerator
 from eidola_lite.catalog.loading import accelerator_entry
 from eidola_lite.catalog.rates import step_figures
 from eidola_lite.errors import located
+from eidola_lite.profiles import Workload
 from eidola_lite.studies.calibration.fitting import FOLDS, Figure, LinearisedFit, Rows, Values
 from eidola_lite.studies.calibration.kernel_table import MeasuredTime
 from eidola_lite.topology import Topology
 from eidola_lite.units import Floats
 from eidola_lite.workloads.base import Parametric
+from eidola_lite.workloads.serving.steady import SteadyState
 from eidola_lite.workloads.transformer.layouts import ClosedForm
 
 _KERNELS = ("gemm_share", "fp8_share", "attention_share")
+_ENGINE = (*_KERNELS, "streaming_share", "graph_gap_us", "engine_host_us", "token_gap_us")
 FIGURES_OF = {
     "transformer_step": (
         *_KERNELS,
         *(name for name in step_figures() if name.endswith("_passes")),
         *("kernel_gap_us", "collective_gap_us", "host_us", "routing_host_us", "expert_host_us"),
     ),
-    "llm_inference": (*_KERNELS, "streaming_share", "graph_gap_us", "engine_host_us", "token_gap_us"),
+    "llm_inference": _ENGINE,
+    "llm_serving": (*_ENGINE, "request_us"),
 }
 """The workloads whose times tell of the software, and the figures that each may move."""
 
@@ -100,7 +104,14 @@ class SoftwareFit(LinearisedFit):
         return {name: float(f"{value:.4g}") for name, value in self.software(self.best(self.all_rows).values).items()}
 
 
-def _closed_form(timing: MeasuredTime) -> ClosedForm:
-    assert isinstance(timing.workload, Parametric)
+def closed_form_of(workload: Workload, topology: Topology, metric: str | None = None) -> ClosedForm | SteadyState:
+    """Return what gives the time of a workload of FIGURES_OF for any figures, without a simulation."""
+    assert isinstance(workload, Parametric)
+    if workload.name == "llm_serving":
+        return SteadyState(workload.arguments, topology, metric)
+    return ClosedForm(workload.name, workload.arguments, topology, metric)
+
+
+def _closed_form(timing: MeasuredTime) -> ClosedForm | SteadyState:
     with located(timing.place):
-        return ClosedForm(timing.workload.name, timing.workload.arguments, timing.topology, timing.metric)
+        return closed_form_of(timing.workload, timing.topology, timing.metric)

@@ -55,8 +55,11 @@ class IterationTime(NamedTuple):
 class IterationTimer:
     """Times the iterations of all workers that are alike."""
 
-    def __init__(self, served: ServedShard, collectives: WorkerCollectives, slowness: float = 1) -> None:
-        """`slowness` is that of the worker's slowest GPU, for which the others wait in every layer."""
+    def __init__(self, served: ServedShard, collectives: WorkerCollectives | None = None, slowness: float = 1) -> None:
+        """`slowness` is that of the worker's slowest GPU, for which the others wait in every layer.
+
+        Without `collectives`, traffic takes no time.
+        """
         self._served, self._slowness, self._figures = served, slowness, step_figures(served.card)
         self._kinds = kinds = served.model.kinds
         self._load = max(expert_loads(served.model.experts, served.shard.expert, 0))
@@ -68,10 +71,9 @@ class IterationTimer:
         self._experts_s = interpolated(self._expert_kernels_s, _KERNEL_TOLERANCE)
         self._head_s = cache(self._head_kernels_s)
         self._prefill_mixing_s = lru_cache(maxsize=1024)(self._prefill_mixing_kernels_s)
-        self._all_reduce_s, self._logits_s, self._exchange_s = (
-            interpolated(each, _COLLECTIVE_TOLERANCE)
-            for each in (collectives.all_reduce_s, collectives.logits_s, collectives.exchange_s)
-        )
+        traffic = (collectives.all_reduce_s, collectives.logits_s, collectives.exchange_s) if collectives else ()
+        timed = [interpolated(each, _COLLECTIVE_TOLERANCE) for each in traffic] or [lambda tokens: 0.0] * 3
+        self._all_reduce_s, self._logits_s, self._exchange_s = timed
         self.kernels = [
             *(each for layer, count in kinds.items() for each in self._kernels_of(layer) * count),
             *served.head(1),

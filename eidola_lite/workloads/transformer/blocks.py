@@ -152,12 +152,12 @@ class LayerShard:
         """
         heads, item = self.own_heads, number_bytes(cache_dtype)
         assert heads
-        flops, moved = heads.decode(length, item)
+        flops, moved = (sequences * each for each in heads.decode(length, item))
         if not isinstance(heads, Attention):
-            return ComputeOp(heads.name, ELEMENTWISE, sequences * flops, sequences * moved, activation_dtype(dtype))
-        start = heads.decode(_KEY_TILE, item)
-        kind = LATENT_DECODE if heads.latent else DECODE
-        return ComputeOp(heads.name, kind, sequences * (flops + start.flops), sequences * (moved + start.bytes), dtype)
+            return ComputeOp(heads.name, DECODE, flops, moved, activation_dtype(dtype))
+        start, kind = heads.decode(_KEY_TILE, item), LATENT_DECODE if heads.latent else DECODE
+        real = flops + sequences * start.flops, moved + sequences * start.bytes
+        return ComputeOp(heads.name, kind, *real, dtype, ideal=(flops, moved))
 
     def fused_experts(
         self, picks: float, rows: float, touched: float, dtype: str | None, weight_bytes: float
@@ -174,7 +174,7 @@ class LayerShard:
         around = (rows * expert.inner_width + (2 * rows + picks) * self.expert_hidden) * item
         kind = WIDENED_EXPERTS if weight_bytes < 1 and dtype != "fp4" else EXPERTS
         flops, moved = sum(each.flops for each in gemms), sum(each.bytes for each in gemms)
-        return ComputeOp(expert.name, kind, flops, moved + around, dtype)
+        return ComputeOp(expert.name, kind, flops, moved + around, dtype, ideal=(flops, moved))
 
     def mixing_flops(self, sequence: float) -> float:
         """Return the mixer's FLOPs for the mean token of a sequence, without its projections."""

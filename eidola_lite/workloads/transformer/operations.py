@@ -24,6 +24,8 @@ class ComputeOp:
     kernels: int = 1
     host_us: float = 0
     """What the host needs to launch it, beyond the usual."""
+    ideal: tuple[float, float] | None = None
+    """The FLOPs and the bytes that would do at the peaks, where the real kernel needs more."""
 
     def cost(self, card: Accelerator) -> KernelCost:
         return kernel_cost(card, self.flops, self.bytes, self.dtype, self.kind)
@@ -136,7 +138,7 @@ def at_peak(operations: Iterable[Operation]) -> list[Operation]:
         elif not isinstance(each, ComputeOp):
             ideal.append(each)
         elif each.kind != ELEMENTWISE:
-            ideal.append(ComputeOp(each.name, None, each.flops, each.bytes, each.dtype))
+            ideal.append(ComputeOp(each.name, None, *(each.ideal or (each.flops, each.bytes)), each.dtype))
     return ideal
 
 

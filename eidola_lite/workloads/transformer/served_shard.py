@@ -16,13 +16,10 @@ from eidola_lite.workloads.transformer.memory import Memory, reserved_bytes
 from eidola_lite.workloads.transformer.metrics import SAMPLING
 from eidola_lite.workloads.transformer.models import Layer
 from eidola_lite.workloads.transformer.operations import ComputeOp
-from eidola_lite.workloads.transformer.weights import Precision, number_bytes
+from eidola_lite.workloads.transformer.weights import PRECISIONS, Precision, number_bytes
 
 PromptPiece = tuple[int, int]
 """The tokens of a prompt that an iteration takes: from the first number up to the second."""
-
-_ROUTING_KERNELS = 4
-"""To choose experts, sort tokens by them, and weigh their outputs. Assumed."""
 
 
 def check_types(card: Accelerator, *dtypes: str | None) -> None:
@@ -38,6 +35,7 @@ class ServedShard:
         self.item = item_bytes(activation_dtype(dtype))
         """The bytes of one number of the hidden state."""
         self._cache_item = number_bytes(self.model.kv_dtype)
+        self._cache_arithmetic = self.arithmetic(PRECISIONS["fp8"]) if self._cache_item < 2 else activation_dtype(dtype)
 
     def hidden_bytes(self, tokens: float) -> float:
         return tokens * self.model.hidden * self.item
@@ -66,10 +64,7 @@ class ServedShard:
 
     def decode_mixing(self, layer: Layer, sequences: float, length: float) -> ComputeOp:
         """Return the same for one more token of each sequence, which has `length` tokens in its cache."""
-        heads = self.shard.of(layer).own_heads
-        assert heads
-        flops, moved = heads.decode(length, self._cache_item)
-        return ComputeOp(heads.name, "attention", sequences * flops, sequences * moved, activation_dtype(self._dtype))
+        return self.shard.of(layer).decoding(sequences, length, self.model.kv_dtype, self._cache_arithmetic)
 
     def feeding(self, layer: Layer, tokens: float) -> list[ComputeOp]:
         """Return the kernels of the feed-forward block that all tokens go through, and of the router."""
@@ -89,11 +84,9 @@ class ServedShard:
         rows = tokens * picks * load / shard.expert
         # Only the weights of experts that get a token are read. Each token chooses at random.
         passed_over = max(1 - load * picks / (shard.expert * shard.experts), 0) ** tokens
-        sorting = elementwise(4 * rows * own.expert_hidden * self.item, _ROUTING_KERNELS)
-        return [
-            sorting,
-            *self._block(own.one_expert, rows, layer.precisions.experts, shard.experts * (1 - passed_over)),
-        ]
+        own_tokens = tokens * shard.tensor / (shard.expert * shard.expert_tensor)
+        stored, touched = layer.precisions.experts, shard.experts * (1 - passed_over)
+        return [own.fused_experts(own_tokens * picks, rows, touched, self.arithmetic(stored), stored.bytes)]
 
     def head(self, sequences: float) -> list[ComputeOp]:
         """Only each sequence's last token needs logits."""
@@ -110,11 +103,11 @@ class ServedShard:
         return elementwise(4 * self.hidden_bytes(tokens))
 
     def _block(
-        self, block: Sublayer, rows: float, precision: Precision, copies: float = 1, last: Precision | None = None
+        self, block: Sublayer, rows: float, precision: Precision, last: Precision | None = None
     ) -> list[ComputeOp]:
         precisions = [*[precision] * len(block.first), last or precision]
         gemms = [
-            blocks.gemm(block.name, matrix, rows, self.arithmetic(each), copies, each.bytes)
+            blocks.gemm(block.name, matrix, rows, self.arithmetic(each), 1, each.bytes)
             for matrix, each in zip(block.matrices, precisions)
         ]
         narrow = sum(each.dtype != activation_dtype(each.dtype) for each in gemms)
