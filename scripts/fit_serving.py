@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from measured_steps import (
     FACTOR,
+    SHARE,
     THROUGHPUT,
     SourcesFit,
     add_options,
@@ -32,7 +33,10 @@ LIKELY = {
     "graph_gap_us": (2.5, FACTOR),
     "token_gap_us": (200, FACTOR),
     "engine_host_us": (60, FACTOR),
-    "request_us": (50_000, FACTOR),
+    "admission_iterations": (8, FACTOR),
+    "streaming_share": (1.0, SHARE),
+    "decode_share": (1.0, SHARE),
+    "experts_share": (1.0, SHARE),
 }
 FIRST_WEIGHT = 0.3
 """First tokens scatter several times as much as the others, so they have less say in the figures of both."""

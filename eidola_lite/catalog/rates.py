@@ -27,6 +27,10 @@ _KIN_BY_ARCHITECTURE = {
     "Blackwell Ultra": "B200",
 }
 _KIN_BY_VENDOR = {"AMD": "MI300X"}
+_SHARE_IN_AN_ENGINE = {
+    **dict.fromkeys(["decode", "latent_decode"], "decode_share"),
+    **dict.fromkeys(["experts", "widened_experts"], "experts_share"),
+}
 _LAST_RESORT = "H100"
 _MI300X_LARGE_GEMM_SHARE = 0.474
 """Published in stas00/ml-engineering: 616 TFLOP/s sustained in bf16."""
@@ -74,12 +78,23 @@ def rates_of(accelerator: Accelerator, kind: str | None, dtype: str | None = Non
     if kind is None:
         return Rates()
     kin, bits = nearest_kin(accelerator), {"fp8": 8, "fp4": 4}.get(dtype or "", 16)
+    software = tuple((accelerator.software or {}).items())
+    if kind in _SHARE_IN_AN_ENGINE:
+        return _in_an_engine(kin, kind, bits, software)
     if not kind.startswith("sustained_"):
         return _alone(kin, kind, bits)
-    rates = _sustained(kin, kind, bits, tuple((accelerator.software or {}).items()))
+    rates = _sustained(kin, kind, bits, software)
     if best := _BEST_GEMM_SHARE.get(accelerator.name):
         return replace(rates, flops_share=rates.flops_share * best / _BEST_GEMM_SHARE["MI300X"])
     return rates
+
+
+@lru_cache(maxsize=1024)
+def _in_an_engine(kin: str, kind: str, bits: int, software: tuple[tuple[str, float], ...]) -> Rates:
+    """Each serving engine has kernels of its own, which are faster or slower than the mean of those measured."""
+    alone, share = _alone(kin, kind, bits), (_usual_figures() | dict(software))[_SHARE_IN_AN_ENGINE[kind]]
+    flops_share, memory_share = min(alone.flops_share * share, 1), min(alone.memory_share * share, 1)
+    return replace(alone, floor_s=alone.floor_s / share, flops_share=flops_share, memory_share=memory_share)
 
 
 @lru_cache(maxsize=1024)

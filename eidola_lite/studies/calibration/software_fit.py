@@ -21,7 +21,15 @@ from eidola_lite.workloads.serving.steady import SteadyState
 from eidola_lite.workloads.transformer.layouts import ClosedForm
 
 _KERNELS = ("gemm_share", "fp8_share", "attention_share")
-_ENGINE = (*_KERNELS, "streaming_share", "graph_gap_us", "engine_host_us", "token_gap_us")
+_ENGINE = (
+    *_KERNELS,
+    "streaming_share",
+    "decode_share",
+    "experts_share",
+    "graph_gap_us",
+    "engine_host_us",
+    "token_gap_us",
+)
 FIGURES_OF = {
     "transformer_step": (
         *_KERNELS,
@@ -29,7 +37,7 @@ FIGURES_OF = {
         *("kernel_gap_us", "collective_gap_us", "host_us", "routing_host_us", "expert_host_us"),
     ),
     "llm_inference": _ENGINE,
-    "llm_serving": (*_ENGINE, "request_us"),
+    "llm_serving": (*_ENGINE, "admission_iterations"),
 }
 """The workloads whose times tell of the software, and the figures that each may move."""
 
@@ -72,9 +80,10 @@ class SoftwareFit(LinearisedFit):
     def __init__(self, timings: Sequence[MeasuredTime], card: Accelerator) -> None:
         self._timings, self._own = timings, card.software or {}
         names = dict.fromkeys(name for each in timings for name in FIGURES_OF[each.workload.name])
-        self.before = {name: step_figures(card)[name] for name in names}
+        self.before = {name: step_figures(card)[name] for name in names if step_figures(card)[name]}
+        """A cost that was set to zero stays so."""
         self._forms = [_closed_form(each) for each in timings]
-        figures = [Figure(name, 1 / _FARTHEST, _FARTHEST, _PULL) for name in names]
+        figures = [Figure(name, 1 / _FARTHEST, _FARTHEST, _PULL) for name in self.before]
         figures.append(Figure(_TOGETHER, 1 / _FARTHEST, _FARTHEST, _PULL))
         start = {each.name: 1.0 for each in figures}
         super().__init__(figures, start, np.array([each.measured_s for each in timings]), np.ones(len(timings)))

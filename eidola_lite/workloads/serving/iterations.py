@@ -61,6 +61,7 @@ class IterationTimer:
         Without `collectives`, traffic takes no time.
         """
         self._served, self._slowness, self._figures = served, slowness, step_figures(served.card)
+        self.admission_iterations = self._figures["admission_iterations"]
         self._kinds = kinds = served.model.kinds
         self._load = max(expert_loads(served.model.experts, served.shard.expert, 0))
         alike = {layer.mixer: layer for layer in kinds if layer.mixer}

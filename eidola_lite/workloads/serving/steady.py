@@ -57,9 +57,10 @@ class SteadyState:
         alone_s, piece = sum(decoder(alone)), min(self._prompt, self._chunk)
         # A piece from the middle of the prompt stands for all of them.
         count, pieces = self._prompt / piece, (((self._prompt - piece) // 2, (self._prompt + piece) // 2),)
+        waiting_s = (1 + decoder.admission_iterations) * alone_s if alone.all_tokens > 1 else 0
         if self._prefillers is not self._decoders:
-            return alone_s, count * sum(prefiller(BatchShape(piece, piece, 0, 0, 1, pieces)))
+            return alone_s, waiting_s + count * sum(prefiller(BatchShape(piece, piece, 0, 0, 1, pieces)))
         mixed_s = sum(decoder(alone._replace(tokens=batch + piece, all_tokens=alone.all_tokens + piece, pieces=pieces)))
         # In the course of one answer, each of the others in the batch is replaced by a new prompt.
         others = (alone.all_tokens - 1) * count / self._output
-        return alone_s + others * (mixed_s - alone_s), count * mixed_s + (alone_s if others else 0)
+        return alone_s + others * (mixed_s - alone_s), waiting_s + count * mixed_s
