@@ -13,14 +13,8 @@ from eidola_lite.display.tables import Column
 from eidola_lite.results.columns import rows_of
 from eidola_lite.results.explain import explain
 from eidola_lite.results.finished import FinishedRun
-from eidola_lite.results.overview import (
-    culprits_table,
-    mean_gpu_time,
-    path_terms,
-    savings_table,
-    shares_table,
-    total_texts,
-)
+from eidola_lite.results.overview import culprits_table, savings_table, shares_table, time_accounts, total_texts
+from eidola_lite.results.requests import has_requests
 from eidola_lite.units import PS
 
 _MOST_GPUS, _LAST_GPUS, _BUSIEST_LINKS = 16, 8, 4
@@ -36,12 +30,12 @@ def print_run(run: FinishedRun) -> None:
     if run.culprits:
         output.table(culprits_table(run))
         output.say()
-    terms = {words: time_s for _, words, time_s in path_terms(run)}
-    for title, times in (("critical path", terms), ("a GPU's time, on average", mean_gpu_time(run))):
-        output.table(shares_table(run, title, times))
+    for title, times in time_accounts(run).items():
+        output.table(shares_table(title, times))
         output.say()
-    _print_gpus(run)
-    _print_links(run)
+    if not has_requests(run):  # of which only each worker's first GPU has phases
+        _print_gpus(run)
+        _print_links(run)
 
 
 def _print_facts(facts: Mapping[str, str]) -> None:

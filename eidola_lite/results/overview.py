@@ -12,6 +12,7 @@ from eidola_lite.display.tables import Column, columns_of
 from eidola_lite.errors import counted
 from eidola_lite.results.explain import explain, in_words
 from eidola_lite.results.finished import FinishedRun
+from eidola_lite.results.requests import has_requests, token_accounts
 from eidola_lite.units import show_size, show_time, time_scale
 
 _HEADLINES = ("tokens_per_s_per_gpu", "token_s", "round_trip_s", "job1_end_s")
@@ -28,6 +29,9 @@ def total_texts(run: FinishedRun) -> dict[str, str]:
     """The run's totals with their units, under their names in words."""
     totals = run.totals
     texts = {"makespan": show_time(run.makespan_s)}
+    if has_requests(run):  # the record has whole iterations, and not the traffic or the waits inside them
+        moved = {"caches moved": show_size(totals["bytes_sent"])}
+        return texts | moved if run.record.table("requests")["first_token_moving_cache_s"].any() else texts
     for name in ("recorded", "roofline", "formula"):
         if time_s := totals.get(f"{name}_s"):
             is_comparable = name != "formula" or not run.total("compute_s")
@@ -65,9 +69,17 @@ def mean_gpu_time(run: FinishedRun) -> dict[str, float]:
     return {use: mean for use, mean in Counter(means).most_common() if mean}
 
 
-def shares_table(run: FinishedRun, title: str, times: Mapping[str, float]) -> list[Column]:
-    """Named parts of the makespan, each with its seconds and its share."""
-    shares = [time_s / run.makespan_s for time_s in times.values()]
+def time_accounts(run: FinishedRun) -> dict[str, dict[str, float]]:
+    """The two ways in which a run's time is split, by their titles."""
+    if has_requests(run):
+        return token_accounts(run)
+    terms = {words: time_s for _, words, time_s in path_terms(run)}
+    return {"critical path": terms, "a GPU's time, on average": mean_gpu_time(run)}
+
+
+def shares_table(title: str, times: Mapping[str, float]) -> list[Column]:
+    """Named parts of a time, each with its seconds and its share."""
+    shares = [time_s / sum(times.values()) for time_s in times.values()]
     return [Column.of(title, times), Column.named("time_s", times.values()), Column.named("share", shares)]
 
 
@@ -103,8 +115,8 @@ def savings_table(run: FinishedRun, savings: Sequence[Mapping[str, Any]]) -> lis
 
 def notebook_html(run: FinishedRun) -> str:
     accounts = {
-        "critical path": ", ".join(f"{words} {show_time(time_s)}" for _, words, time_s in path_terms(run)) or None,
-        "a GPU's time": ", ".join(f"{use} {show_time(time_s)}" for use, time_s in mean_gpu_time(run).items()) or None,
+        title: ", ".join(f"{part} {show_time(time_s)}" for part, time_s in times.items()) or None
+        for title, times in time_accounts(run).items()
     }
     words = [explain(run), *(f"Warning: {each}" for each in run.warnings[:_MOST_WARNINGS])]
     if len(run.warnings) > _MOST_WARNINGS:

@@ -12,8 +12,8 @@ from eidola_lite.results.columns import rows_of
 from eidola_lite.results.finished import FinishedRun
 from eidola_lite.units import show_time
 
-_CAUSES = {"token": TOKEN_CAUSES, "first_token": FIRST_TOKEN_CAUSES}
-_IN_WORDS = {
+_ACCOUNTS = {"each later token": ("token", TOKEN_CAUSES), "the first token": ("first_token", FIRST_TOKEN_CAUSES)}
+CAUSES_IN_WORDS = {
     "all_reduce": "all-reduce",
     "host": "the host",
     "other_prefills": "others' prefills",
@@ -26,12 +26,23 @@ def has_requests(run: FinishedRun) -> bool:
     return bool(len(run.record.table("requests")["measured"]))
 
 
-def causes_of(run: FinishedRun, time: str) -> Counter[str]:
-    """Split the measured requests' mean time for a `token` or to the `first_token`. The causes are in words."""
+def token_accounts(run: FinishedRun) -> dict[str, dict[str, float]]:
+    """Split the measured requests' mean times for a later token and for the first, with the largest cause first."""
+    table, accounts = run.record.table("requests"), {}
+    for title, (time, causes) in _ACCOUNTS.items():
+        rows = rows_of(table, table["measured"] & ~np.isnan(table[f"{time}_s"]))
+        if len(rows["measured"]):
+            means = Counter({CAUSES_IN_WORDS.get(each, each): rows[f"{time}_{each}_s"].mean() for each in causes})
+            accounts[title] = {cause: float(time_s) for cause, time_s in means.most_common() if time_s}
+    return accounts
+
+
+def request_terms(run: FinishedRun) -> dict[str, float]:
+    """Split the mean time of a whole request. For studies these take the place of the critical path's terms."""
     table = run.record.table("requests")
-    table = rows_of(table, table["measured"] & ~np.isnan(table[f"{time}_s"]))
-    count = max(len(table["measured"]), 1)
-    return Counter({_IN_WORDS.get(each, each): table[f"{time}_{each}_s"].sum() / count for each in _CAUSES[time]})
+    rows = rows_of(table, table["measured"])
+    later = {cause: np.nan_to_num(rows[f"token_{cause}_s"]) * (rows["output"] - 1) for cause in TOKEN_CAUSES}
+    return {cause: float(np.mean(rows[f"first_token_{cause}_s"] + later.get(cause, 0))) for cause in FIRST_TOKEN_CAUSES}
 
 
 def about_requests(run: FinishedRun) -> str:
@@ -45,10 +56,8 @@ def about_requests(run: FinishedRun) -> str:
             sentences.append(f"That is {rate}, and {per_gpu}.")
         else:
             sentences.append(f"The workers cannot hold the rate of arrivals: they can serve {rate}, or {per_gpu}.")
-    for time, subject in ("token", "Each later token"), ("first_token", "The first token"):
-        causes = causes_of(run, time)
-        if total_s := sum(causes.values()):
-            shares = ((cause, time_s / total_s) for cause, time_s in causes.most_common())
-            parts = ", ".join(f"{cause} {share:.0%}" for cause, share in shares if share >= _LEAST_SHARE)
-            sentences.append(f"{subject} takes {show_time(total_s)}: {parts}.")
+    for title, causes in token_accounts(run).items():
+        total_s = sum(causes.values())
+        parts = (f"{cause} {each / total_s:.0%}" for cause, each in causes.items() if each >= _LEAST_SHARE * total_s)
+        sentences.append(f"{title.capitalize()} takes {show_time(total_s)}: {', '.join(parts)}.")
     return " ".join(sentences)

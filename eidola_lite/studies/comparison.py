@@ -19,6 +19,7 @@ from eidola_lite.display.tables import Column
 from eidola_lite.errors import counted
 from eidola_lite.files.inputs import inputs_of, remembers_inputs
 from eidola_lite.results.finished import FinishedRun
+from eidola_lite.results.requests import has_requests
 from eidola_lite.simulation import Result
 from eidola_lite.specs import PolicyLike, TopologyLike, WorkloadLike, load_profile, load_topology
 from eidola_lite.studies.measures.amounts import amount_of_work, are_token_counts, different_work
@@ -357,6 +358,8 @@ def _why_alike(rivals: Sequence[Result]) -> str:
     """Why the policies took the same time, if so."""
     result = rivals[0]
     phases = result.run.record.table("phases")
+    if has_requests(result.run):  # its waits are inside its iterations
+        return ""
     if (phases["op"] == "wait").any():
         if len({each.makespan_s for each in rivals}) > 1 or any(each.breakdown_s["sync"] for each in rivals):
             return ""

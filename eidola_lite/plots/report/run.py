@@ -20,7 +20,7 @@ from eidola_lite.plots.report.inputs import Specs
 from eidola_lite.plots.report.timeline import PageTimeline
 from eidola_lite.plots.runs import ResultPlots
 from eidola_lite.plots.timeline import drawing
-from eidola_lite.results.columns import rows_of
+from eidola_lite.results.columns import pick, rows_of
 from eidola_lite.results.explain import explain
 from eidola_lite.results.finished import FinishedRun
 from eidola_lite.results.overview import (
@@ -31,6 +31,7 @@ from eidola_lite.results.overview import (
     shares_table,
     total_texts,
 )
+from eidola_lite.results.requests import has_requests, token_accounts
 
 MOST_ROWS = 500
 MOST_DRAWN_GPUS = 1024
@@ -49,6 +50,8 @@ _BY_NAME = (
     "Summed over all GPUs and streams. Waiting is the time in which a whole GPU stood still for a late peer. The time "
     "in waits also has the data's travel, and the waits that ran beside other work."
 )
+_OF_REQUESTS = ("arrival_s", "prompt", "output", "gpu", "first_token_s", "token_s", "measured")
+_REQUESTS = "The GPU is the first of the tensor group that decoded it. Those of the warm-up are not measured."
 _TIMELINE = "What each GPU did. The line is the critical path: the chain of causes that ends at the makespan."
 
 Records = Sequence[Mapping[str, Any]]
@@ -86,7 +89,8 @@ def _summary(run: FinishedRun, savings: Records, more_tables: Mapping[str, Recor
     yield page.warnings(run.warnings)
     yield paragraph(explain(run))
     yield _culprits(run)
-    yield page.columns([_critical_path(run), _gpu_time(run), _what_would_help(run, savings)])
+    accounts = _tokens(run) if has_requests(run) else [_critical_path(run), _gpu_time(run)]
+    yield page.columns([*accounts, _what_would_help(run, savings)])
     yield facts(totals)
     for title, rows in more_tables.items():
         yield f"<h3>{title}</h3>" + tables.sortable(title, columns_of(rows))
@@ -103,16 +107,23 @@ def _culprits(run: FinishedRun) -> str:
     return "<h3>What held the run up</h3>" + tables.sortable("Culprits", [replace(names, texts=texts), *others])
 
 
+def _tokens(run: FinishedRun) -> list[str]:
+    return [
+        tables.of_shares(title.capitalize(), shares_table("cause", causes), [GREY] * len(causes))
+        for title, causes in token_accounts(run).items()
+    ]
+
+
 def _critical_path(run: FinishedRun) -> str:
     terms = path_terms(run)
-    table = shares_table(run, "term", {words: time_s for _, words, time_s in terms})
+    table = shares_table("term", {words: time_s for _, words, time_s in terms})
     return tables.of_shares("The critical path", table, [TERM_COLOURS[term] for term, _, _ in terms])
 
 
 def _gpu_time(run: FinishedRun) -> str:
     uses = mean_gpu_time(run)
     return tables.of_shares(
-        "Where a GPU's time went", shares_table(run, "on average", uses), [USE_COLOURS[use] for use in uses]
+        "Where a GPU's time went", shares_table("on average", uses), [USE_COLOURS[use] for use in uses]
     )
 
 
@@ -138,6 +149,7 @@ def _tables(run: FinishedRun, timeline: PageTimeline) -> Iterator[str]:
     of_packets = () if run.network.has_packets else ("deepest_queue_bytes", "no_credit_s")
     links = {name: column for name, column in run.links.items() if name not in of_packets}
     listed = {
+        "Requests": (pick(run.record.table("requests"), *_OF_REQUESTS), "first_token_s", _REQUESTS),
         "Time by name": (digests.by_name(run), "total_s", _BY_NAME),
         "Collectives": (
             digests.collectives(run),
@@ -169,7 +181,7 @@ def _tables(run: FinishedRun, timeline: PageTimeline) -> Iterator[str]:
             if "name" in columns:
                 columns["name"] = replace(columns["name"], texts=timeline.links(table))
             body = tables.sortable(title, list(columns.values()))
-            yield page.folded(summary, paragraph(note, "note") + body, is_open=number < 3)
+            yield page.folded(summary, paragraph(note, "note") + body, is_open=number < 4)
 
 
 def _pictures(run: FinishedRun) -> Iterator[str]:

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from eidola_lite.errors import listed
+from eidola_lite.results.requests import CAUSES_IN_WORDS, has_requests, request_terms
 from eidola_lite.simulation import Result
-from eidola_lite.studies.measures.metrics import Figures, badness, show_metric, whole_time_s
+from eidola_lite.studies.measures.metrics import Figures, badness, own_ranking, show_metric, whole_time_s
 from eidola_lite.units import show_time
 
 LEVEL = 0.001
@@ -34,7 +35,8 @@ class Showing(NamedTuple):
 
 
 def showing_of(result: Result) -> Showing:
-    return Showing(whole_time_s(result.makespan_s, result.metrics), result.metrics, result.breakdown_s)
+    terms = request_terms(result.run) if has_requests(result.run) else result.breakdown_s
+    return Showing(whole_time_s(result.makespan_s, result.metrics), result.metrics, terms)
 
 
 def behind(best: Showing, rival: Showing, metric: str | None = None) -> float:
@@ -53,7 +55,8 @@ def margin(best: Showing, rival: Showing, metric: str | None = None) -> str:
         ours, theirs = (show_metric(metric, each.metrics[metric]) for each in (best, rival))
         ratio = rival.metrics[metric] / best.metrics[metric] if best.metrics[metric] else None
         change = "" if ratio is None else f", which is {abs(ratio - 1):.1%} {'more' if ratio > 1 else 'less'}"
-        return f"gives {theirs} against {ours}{change}"
+        why = cause(best, rival) if own_ranking(best.metrics, rival.metrics) and rival.time_s > best.time_s else ""
+        return f"gives {theirs} against {ours}{change}" + why
     slower = f"is {share:.1%} slower" if share < 9 else f"takes {share + 1:,.0f} times as long"
     return slower + ("" if rival.scale_to(best) == 1 else " for the same tokens") + cause(best, rival)
 
@@ -77,6 +80,8 @@ def cause(best: Showing, rival: Showing) -> str:
 def where_time_goes(run: Showing) -> dict[str, float]:
     """Split a run's time, in the workload's own words if its metrics do that, and else by the critical path."""
     metrics = run.metrics
+    if own_ranking(metrics):
+        return {f"{CAUSES_IN_WORDS.get(term, term)} in a request": time for term, time in run.terms.items()}
     if "total_s" in metrics:  # the terms are those of a sample, which is mostly the prefill
         return {
             "the prefill": metrics["first_token_s"],

@@ -17,6 +17,7 @@ Figures = Mapping[str, float | bool]
 
 _SHOWN = (
     "tokens_per_s_per_gpu",
+    "tokens_per_s_per_user",
     "mfu",
     "first_token_s",
     "token_s",
@@ -25,7 +26,7 @@ _SHOWN = (
     "peak_memory_bytes",
     "bubble",
 )
-_MORE_IS_BETTER = ("mfu", "fits", "tokens")
+_MORE_IS_BETTER = ("mfu", "fits", "keeps_up", "tokens")
 
 
 def whole_time_s(makespan_s: float, metrics: Figures) -> float:
@@ -63,8 +64,7 @@ def metric_columns(rows: Sequence[Figures], first: str | None = None, *, exposed
     names = [name for name in _SHOWN if name in present]
     names += [name for name in present if name.startswith("job") or (exposed and name.startswith("exposed_"))]
     names = [name for name in names if any(row.get(name) for row in rows)]
-    if any(row.get("fits") is False for row in rows):
-        names.append("fits")
+    names += [name for name in ("fits", "keeps_up") if any(row.get(name) is False for row in rows)]
     if first in present:
         names.insert(0, str(first))
     return [

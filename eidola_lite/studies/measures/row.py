@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from eidola_lite.errors import listed
 from eidola_lite.results.explain import in_words
+from eidola_lite.results.requests import has_requests, request_terms
 from eidola_lite.simulation import Result
 from eidola_lite.studies.measures.amounts import amount_of_work
 from eidola_lite.studies.measures.formula import textbook_terms
@@ -81,17 +82,18 @@ def row_of(result: Result, terms: Terms | None, warm_up: Result | None = None) -
     warm = 0
     if warm_up:  # work that runs alongside may go on for longer, and is no part of the warm-up
         warm, *_ = job_ends(warm_up) or [warm_up.run.record.makespan]
-    breakdown = result.run.breakdown_after(warm)
+    is_queue = has_requests(result.run)
+    breakdown = request_terms(result.run) if is_queue else result.run.breakdown_after(warm)
     return RunRow(
         makespan_s=result.makespan_s,
         warmup_s=warm / PS,
         poll_reads=result.poll_reads,
         terms=terms.measured(breakdown, result, warm_up) if terms else breakdown,
-        formula=terms.summed(textbook_terms(result)) if terms else {},
+        formula=terms.summed(textbook_terms(result)) if terms and not is_queue else {},
         metrics=result.metrics | as_figures(jobs_of(result)),
         work=amount_of_work(result),
         links=link_use(result),
-        idle_cause=in_words(result.run, "idle"),
+        idle_cause="idle" if is_queue else in_words(result.run, "idle"),
         about=about_run(result),
         phases=len(result.run.record.table("phases")["end"]),
         tolerance=result.tolerance,

@@ -15,6 +15,7 @@ from eidola_lite.files.inputs import digest, files_read
 from eidola_lite.profiles import Profile, Workload
 from eidola_lite.profiles.context import BuildContext
 from eidola_lite.profiles.profile import build_in, first_iterations, iterations_in
+from eidola_lite.results.requests import has_requests
 from eidola_lite.simulation import Result
 from eidola_lite.specs import load_profile
 from eidola_lite.studies.measures.row import DEADLOCK, FAILED, RunRow, row_of
@@ -87,6 +88,7 @@ class Experiment:
         first = self.warm_up(work)
         warm_up = self.options.simulate(setup.with_others(first), machine, policy, seed) if first else None
         is_random = setup.takes_seed or bool(context.draws) or result.run.work.has_programs
+        is_random &= not has_requests(result.run)  # its figures are means over many draws already
         return replace(row_of(result, self.terms, warm_up), random=is_random)
 
     def _adopt(self, made: Any) -> RunRow:

@@ -57,7 +57,7 @@ class Pruning:
     @property
     def error(self) -> float:
         """The share by which times of this kind of work have been found to miss real ones."""
-        return STEP_ERROR if any(each.row.terms["compute"] for each in self.tried) else TRAFFIC_ERROR
+        return STEP_ERROR if any(each.row.terms.get("compute", True) for each in self.tried) else TRAFFIC_ERROR
 
     def complete(self) -> None:
         """Go on until no design is open.

@@ -9,6 +9,7 @@ from eidola_lite import units
 from eidola_lite.errors import InputError, quoted
 from eidola_lite.files.disk import PathLike, as_path
 from eidola_lite.files.inputs import remembers_inputs
+from eidola_lite.profiles.metrics import FIRST_TOKEN_CAUSES
 from eidola_lite.results.record import TERMS
 from eidola_lite.specs import PolicyLike, TopologyLike, WorkloadLike
 from eidola_lite.studies.measures.terms import Terms, TermsLike
@@ -115,7 +116,9 @@ def sweep(
     for setup in named if left_out else ():  # a warm-up that is longer than the work is refused before any run
         experiment.warm_up(setup.work(space.values(tuple(axis.scales[-1] for axis in space.axes))))
     # Only a run can tell the terms of a user's function. Otherwise a misspelt prediction is refused here.
-    known = rivals.names(TERMS) if named == space.setups and not rivals.function else list(rivals.recipes or ())
+    is_serving = any("llm_serving" in str(setup.workload) for setup in named)
+    offered = FIRST_TOKEN_CAUSES if is_serving else TERMS
+    known = rivals.names(offered) if named == space.setups and not rivals.function else list(rivals.recipes or ())
     guess = list(predict) if isinstance(predict, Iterator) else predict
     _prediction(guess, plan, list(plan.alternatives) or known)
 
