@@ -76,7 +76,8 @@ class FrontEnd:
         self.plan, self._me, self._host = plan, me, me.host
         card = me.host.topology.accelerator(me.gpu)
         self.cache_bytes = {pool: cache(pool.served_on(card).cache_bytes) for pool in plan.meshes}
-        self._reading_s = step_figures(card)["request_us"] * 1e-6
+        figures = step_figures(card)
+        self._reading_s, self.admission_iterations = figures["request_us"] * 1e-6, figures["admission_iterations"]
         layouts = [(pool, mesh, plan.rooms[pool]) for pool, meshes in plan.meshes.items() for mesh in meshes]
         self._decoders = [ServingWorker(self, *each) for each in layouts if not each[0].prefix]
         self._prefillers = [PrefillWorker(self, *each) for each in layouts if each[0].prefix]
@@ -96,8 +97,11 @@ class FrontEnd:
         self._link_changes_s = [each.time / PS for each in me.host.topology.network.link_changes] + [math.inf]
         self._timer = cache(self._new_timer)
         self._alike: dict[tuple[object, ...], IterationTimer] = {}
-        for worker in islice(cycle(self._decoders), min(plan.requests.users or 0, self._total)):
-            self._ask(worker)
+        for user, worker in enumerate(islice(cycle(self._decoders), min(plan.requests.users or 0, self._total))):
+            if user and plan.requests.starts_under_way:
+                self._resume(worker, user)
+            else:
+                self._ask(worker)
 
     @property
     def now_s(self) -> float:
@@ -137,6 +141,12 @@ class FrontEnd:
         self._for_decoder[worker].append(request)
         self._admit(worker)
 
+    def _resume(self, worker: ServingWorker, user: int) -> None:
+        """Begin a user in the middle of an earlier answer, which is no part of the run's requests."""
+        cached, left = self.plan.requests.under_way(user)
+        self._for_decoder[worker].append(Request(-user, cached, left, self.now_s, self.now_s, prefilled=cached))
+        self._admit(worker)
+
     def _admit(self, worker: ServingWorker) -> None:
         """A request is promised room for its whole answer, so that none ever has to give its cache up."""
         # With prefill workers a group holds more than its batch, so that the next requests are on their way.
@@ -145,7 +155,7 @@ class FrontEnd:
             request = queue.popleft()
             request.group, self._at_once = group, self._at_once + 1
             self._most_at_once = max(self._most_at_once, self._at_once)
-            if self._prefillers:
+            if self._prefillers and not request.prefilled:
                 worker.coming += 1
                 self._for_prefillers.append(request)
             else:
@@ -182,7 +192,8 @@ class FrontEnd:
 
     def finish(self, request: Request, now_s: float) -> None:
         """Note that an answer is complete. In a closed loop its user asks again at once."""
-        request.end_s, self._finished, self._at_once = now_s, self._finished + 1, self._at_once - 1
+        request.end_s, self._at_once = now_s, self._at_once - 1
+        self._finished += request.number >= 0
         self._free(request.group, request.prompt + request.output)
         if self.plan.requests.users and len(self._requests) < self._total:
             self._ask(request.group.worker)

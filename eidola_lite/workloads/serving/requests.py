@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 
 import numpy as np
 
@@ -44,6 +46,21 @@ class RequestList:
 
     def __len__(self) -> int:
         return len(self.prompts)
+
+    @property
+    def starts_under_way(self) -> bool:
+        """Whether a closed loop is long enough for a steady state. Users who all began at once would stay in step."""
+        return len(self) >= 2.5 * (self.users or math.inf)
+
+    def under_way(self, user: int) -> tuple[int, int]:
+        """Return the tokens in a user's cache at the start, and those still to come. Users are evenly far along."""
+        prompt, output = self._mean_lengths
+        left = 1 + math.ceil((output - 1) * user / (self.users or 1))
+        return prompt + output - left, left
+
+    @cached_property
+    def _mean_lengths(self) -> tuple[int, int]:
+        return int(self.prompts.mean()), int(self.outputs.mean())
 
 
 class Clients:

@@ -38,6 +38,7 @@ class Request:
     """A request and the moments of its life. Each tuple of times is by `TOKEN_CAUSES`."""
 
     number: int
+    """It is negative for an answer that was under way when the run began."""
     prompt: int
     output: int
     arrival_s: float
@@ -87,6 +88,8 @@ class ServingWorker:
         self._iterations = 0
         self._formed_s = 0.0
         """Engines form an iteration while the one before runs, so it has only the requests that were ready by then."""
+        self._decoding_s = 0.0
+        """The time of the latest iteration's decoding part."""
         self._decoding = dict.fromkeys(self.groups, 0)
         self._cached = dict.fromkeys(self.groups, 0)
         """The tokens in the caches of a group's decoding requests, less one for each of them and each iteration."""
@@ -113,6 +116,8 @@ class ServingWorker:
         yield from self.front_end.wake_workers()
 
     def give(self, group: TensorGroup, request: Request) -> None:
+        if self._ends:  # a busy engine looks for new requests only now and then
+            request.ready_s += self.front_end.admission_iterations * self._decoding_s
         group.waiting.append(request)
         self.has_waiting[group] = None
 
@@ -145,7 +150,7 @@ class ServingWorker:
                 if taken:
                     pieces.setdefault(group, []).append((request, (request.prefilled, request.prefilled + taken)))
                     request.prefilled += taken
-                else:  # another worker has prefilled it
+                else:  # its cache was made elsewhere, or before the run
                     self._join_batch(request, self.front_end.now_s)
                 tokens, places = tokens - taken, places - 1
                 if request.prefilled == request.prompt:
@@ -178,7 +183,8 @@ class ServingWorker:
         if self._ends:
             # A decoding request blames the prompts for all that the iteration takes beyond its decoding part.
             without = IterationTime(*map(min, timer(alone), time))
-            self._spent = tuple(map(add, self._spent, (*without, total_s - sum(without))))
+            self._decoding_s = sum(without)
+            self._spent = tuple(map(add, self._spent, (*without, total_s - self._decoding_s)))
         self._formed_s, self.busy_until_s = start_s, start_s + total_s
         yield timed_on_the_machine(total_s, "prefill")
         self._iterations += 1
@@ -209,7 +215,7 @@ class ServingWorker:
         total_s = count * sum(time)
         self._spent = tuple(map(add, self._spent, (*(count * each for each in time), 0)))
         self.busy_until_s = start_s + total_s
-        self._formed_s = self.busy_until_s - sum(last)
+        self._formed_s, self._decoding_s = self.busy_until_s - sum(last), sum(last)
         yield timed_on_the_machine(total_s, "decode")
         self._iterations += count
 
