@@ -24,14 +24,35 @@ bench: $(VENV)/.core
 figures: $(VENV)/.core
 	$(BIN)/python scripts/figures.py
 
+# Each part writes its tables to a file. Two parts run at a time, the longest first.
+PARTS := steps serving devices presets traces diagnosis exchanges kernels
+TABLES := $(PARTS:%=build/validation/%.md)
+PEER := build/aiconfigurator
+RUN_steps := fit_steps.py $(DATA)/steps
+RUN_serving := fit_serving.py $(DATA)/steps --peer $(PEER).csv
+RUN_devices := fit_devices.py $(DATA)/kernels/flags.csv --validate
+RUN_presets := validate_presets.py $(DATA)/collectives
+RUN_traces := validate_traces.py $(DATA)/traces/kineto
+RUN_diagnosis := validate_diagnosis.py
+RUN_exchanges := validate_exchanges.py $(DATA)/kernels
+RUN_kernels := fit_kernels.py $(DATA)/kernels
+
 validation: $(VENV)/.core
-	$(BIN)/python scripts/validate_presets.py $(DATA)/collectives
-	$(BIN)/python scripts/validate_diagnosis.py
-	$(BIN)/python scripts/validate_culprits.py
-	$(BIN)/python scripts/fit_devices.py $(DATA)/kernels/flags.csv --validate
-	$(BIN)/python scripts/validate_traces.py $(DATA)/traces/kineto
-	$(BIN)/python scripts/fit_kernels.py $(DATA)/kernels
-	$(BIN)/python scripts/fit_steps.py $(DATA)/steps
+	@test -d $(DATA)/steps || { echo "$(DATA) has no measurements. Name their folder with DATA=FOLDER."; exit 1; }
+	rm -rf build/validation && mkdir -p build/validation
+	$(MAKE) -j 2 $(TABLES)
+	@cat $(TABLES)
+
+build/validation/%.md:
+	OMP_NUM_THREADS=1 $(BIN)/python scripts/$(RUN_$*) > $@
+
+build/validation/serving.md: $(PEER).csv
+
+# aiconfigurator pins packages of its own, so it gets its own environment. Its estimates are kept for the next time.
+$(PEER).csv: scripts/ask_aiconfigurator.py
+	$(PYTHON) -m venv $(PEER) && $(PEER)/bin/pip install -q --only-binary :all: --no-compile aiconfigurator==0.12.0 \
+		&& $(PEER)/bin/python $< $(DATA)/steps/serving.csv $@ --every 7 \
+		|| echo "aiconfigurator cannot be installed or run here, so the comparison with it is skipped."
 
 $(VENV)/.core: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -4,6 +4,8 @@ import pytest
 from pytest import approx
 
 import eidola_lite as el
+from eidola_lite.catalog.rates import step_figures
+from eidola_lite.studies.calibration.software_fit import FIGURES_OF, power_of, with_software
 
 STEP = "transformer_step:model=llama3-8b,layers=2,vocabulary=0,tensor=1,sharding=parameters,tokens=8192"
 ANSWER = "llm_inference:model=llama3-8b,layers=2,tensor=1"
@@ -52,6 +54,21 @@ def test_a_metric_says_what_was_timed(tmp_path):
     )
 
 
+@pytest.mark.parametrize("load", ["concurrency=8,requests=64", "rate=40,requests=100"])
+def test_one_serving_run_finds_a_slower_engine(tmp_path, load):
+    serving = "llm_serving:model=qwen3-30b-a3b,layers=4,tensor=1,prompt=512,output=64"
+    usual = step_figures()
+    slow = {name: usual[name] * 1.3 ** power_of(name) for name in FIGURES_OF["llm_inference"]}
+    theirs = with_software(el.load_topology(NODE), slow)
+    fit = calibrated(
+        tmp_path, f'"{serving},{load}",{el.simulate(f"{serving},{load}", theirs).metrics["token_s"]},token_s'
+    )
+    assert fit.error_before > 0.15 and fit.error < 0.01
+    other = f"{serving},concurrency=64,requests=256"
+    found, true = (el.simulate(other, machine).metrics["token_s"] for machine in (fit.topology, theirs))
+    assert found == approx(true, rel=0.07)
+
+
 def test_a_time_in_the_wrong_unit_is_doubted(tmp_path):
     assert "seldom explains" in calibrated(tmp_path, f'"{STEP}",{1000 * time_s(STEP, NODE)},').warnings[0]
 
@@ -60,6 +77,7 @@ def test_a_time_in_the_wrong_unit_is_doubted(tmp_path):
     ("rows", "message"),
     [
         ([f'"{STEP}",1,token_s'], "line 2.*metric"),
+        (['"llm_serving:layers=1",1,requests_per_s'], "line 2.*metric.*token_s"),
         ([f'"{STEP}",1,', "ping_pong,1e-6,"], "line 2 is a step.*line 3 a kernel"),
     ],
 )

@@ -31,7 +31,7 @@ from eidola_lite.topology.device import device_for
 from eidola_lite.topology.library import PROTOCOLS, Library, Measured
 
 _REDUCE_IN_SWITCH = ("Hopper", "Blackwell", "Blackwell Ultra")
-_MOST_SIMULATIONS, _CLOSE_ENOUGH = 3, 0.005
+_MOST_SIMULATIONS, _CLOSE_ENOUGH = 5, 0.005
 """A fit to steps is made again if their simulations are further than this share from what it expected."""
 _SUSPECT_FACTOR = 2.0
 
@@ -52,8 +52,8 @@ def calibrate(
 
     Args:
         logs: One path or several. The largest run must span the machine. A table with the columns `workload` and
-            `time` fits the software instead if its rows are training steps or answers, and otherwise the device
-            model. One step is enough. An optional column `metric` says what was timed, such as `token_s`.
+            `time` fits the software instead if its rows are training steps, answers or serving runs, and otherwise
+            the device model. One row is enough. An optional column `metric` says what was timed, such as `token_s`.
         topology: The machine, as an object, a spec or a path.
         collective: Settles logs that could be one of several.
         algorithm: The one that the runs were held to, as by NCCL_ALGO.
@@ -87,8 +87,8 @@ def calibrate(
         return _from_kernels(timings, machine, _credit(tables), warnings)
     if kernel := next((each for each in timings if each not in steps), None):
         raise InputError(
-            f"{steps[0].place} is a step or an answer, and {kernel.place} a kernel. Fit the kernels first, and then "
-            "the others on the fitted topology"
+            f"{steps[0].place} is a step, an answer or a serving run, and {kernel.place} a kernel. Fit the kernels "
+            "first, and then the others on the fitted topology"
         )
     return _from_steps(steps, machine, warnings)
 

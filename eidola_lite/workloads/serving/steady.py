@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import cache, partial
 
 from eidola_lite.catalog.rates import step_figures
 from eidola_lite.profiles.context import BuildContext
@@ -17,7 +18,7 @@ from eidola_lite.workloads.base import Keys, context_asked_for
 from eidola_lite.workloads.serving.iterations import BatchShape, IterationTimer
 from eidola_lite.workloads.serving.workload import ServingKeys
 
-METRICS = ("total_s", "token_s", "first_token_s")
+METRICS = ("total_s", "token_s", "first_token_s", "token_p99_s", "first_token_p99_s")
 _ROUNDS = 8
 """With arrivals, the batch and the time for a token depend on each other. So many rounds settle the two."""
 
@@ -41,15 +42,20 @@ class SteadyState:
 
     def seconds(self, software: Mapping[str, float]) -> float:
         card = self._card.with_figures(software=software)
-        timers = {pool: IterationTimer(pool.served_on(card)) for pool in (self._decoders, self._prefillers)}
+        timers = {pool: IterationTimer(pool.served_on(card)) for pool in {self._decoders, self._prefillers}}
+        times_s = cache(partial(self._times_s, timers[self._decoders], timers[self._prefillers]))
         token_s = first_s = 0.0
         for _ in range(1 if self._users else _ROUNDS):
-            decoding = self._users or (token_s * self._output / self._span_s if self._span_s else math.inf)
-            batch = max(round(min(decoding / self._groups, self._most_batch)), 1)
-            token_s, first_s = self._times_s(timers[self._decoders], timers[self._prefillers], batch)
+            # By Little's law, an arrival finds as many others as come in the time of an answer.
+            others = token_s * self._output / self._span_s if self._span_s else math.inf
+            batch = self._users // self._groups if self._users else 1 + others / self._groups
+            whole, part = divmod(max(min(batch, self._most_batch), 1), 1)
+            below = times_s(int(whole))
+            above = times_s(int(whole) + 1) if part else below
+            token_s, first_s = (low + part * (high - low) for low, high in zip(below, above))
         first_s += step_figures(card)["request_us"] * 1e-6
         total_s = first_s + token_s * (self._output - 1)
-        return {"total_s": total_s, "token_s": token_s, "first_token_s": first_s}[self._metric]
+        return {"total_s": total_s, "token_s": token_s, "first_token_s": first_s}[self._metric.replace("_p99", "")]
 
     def _times_s(self, decoder: IterationTimer, prefiller: IterationTimer, batch: int) -> tuple[float, float]:
         """Return the time for a token and to the first, if each tensor group decodes so many sequences."""
