@@ -132,11 +132,11 @@ def _on_several_streams(calls: Mapping[tuple[int, str], list[_Joining]]) -> set[
 
 def _plan_all(series: Mapping[object, list[MatchedCollective]], planner: Planner) -> None:
     """A call that repeats, as each layer's does, is planned once."""
-    planned: dict[tuple[object, ...], MatchedCollective] = {}
+    earlier: dict[tuple[object, ...], MatchedCollective] = {}
     for so_far in series.values():
         for position, matched in enumerate(so_far, start=1):
-            alike = planned.setdefault((matched.members, *map(id, matched.phases)), matched)
-            matched.plan = _plan(matched, position, planner) if alike is matched else alike.plan
+            alike = earlier.setdefault((matched.members, *map(id, matched.phases)), matched)
+            matched.plan = planned(matched, position, planner) if alike is matched else alike.plan
             matched.members = alike.members
 
 
@@ -210,7 +210,7 @@ class OpenMatching:
                 raise _mismatch(next(iter(found.calls)), first, gpu, phase)
         if (len(found.calls) == 1) if phase.splits is None else is_full:
             matched.phases = [found.calls.get(member, phase) for member in members.gpus]
-            matched.plan = _plan(matched, self._so_far[key, gpu], self._planner)
+            matched.plan = planned(matched, self._so_far[key, gpu], self._planner)
         elif phase.splits is not None:
             matched.phases[members.rank_of[gpu]] = phase
         if is_full:
@@ -224,7 +224,7 @@ def _mismatch(first_gpu: int, first: Collective, gpu: int, phase: Collective) ->
     return InputError(f"the calls don't match: {calls}")
 
 
-def _plan(matched: MatchedCollective, position: int, planner: Planner) -> Plan | None:
+def planned(matched: MatchedCollective, position: int, planner: Planner) -> Plan | None:
     gpus = matched.members.gpus
     calls = {gpu: phase for gpu, phase in zip(gpus, matched.phases) if phase is not None}
     first_gpu, first = next(iter(calls.items()))

@@ -18,6 +18,8 @@ from eidola_lite.units import NEVER, Floats, Ints
 _PERIOD = 16
 """Rounds between two looks for a steady state. It may repeat every 1, 2, 4, 8 or 16."""
 _STEPS_IN_MEMORY = 2_000_000
+PER_LANE = ("src", "dst", "routes", "first", "steps", "bytes", "alone", "duration", "delay")
+"""The arrays of a `Timing` that have an entry for each lane, apart from its gates."""
 
 
 @dataclass(frozen=True, eq=False)

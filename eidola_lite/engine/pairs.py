@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntFlag
 
@@ -44,7 +45,7 @@ class _Need(IntFlag):
     LIBRARY_ROUTE = 2
 
 
-def find_pairs(roles: list[Role], network: Network) -> Pairs:
+def find_pairs(roles: Sequence[Role], network: Network) -> Pairs:
     named = [(role, slots) for role in roles if (slots := _peers_named(role))]
     count = sum(len(role.gpus) * sum(map(len, slots)) for role, slots in named)
     if count > MOST_PAIRS:

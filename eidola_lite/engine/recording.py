@@ -6,8 +6,9 @@ The record is a few tables of numpy columns. Each is worked out when it is first
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from functools import cached_property
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, cast
 
@@ -15,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eidola_lite.collectives.matching import Matching
+from eidola_lite.collectives.plan import Plan
 from eidola_lite.collectives.timetable import Timetable
 from eidola_lite.engine.explain.critical_path import critical_path
 from eidola_lite.engine.explain.walk import Piece
@@ -29,23 +31,65 @@ from eidola_lite.profiles.metrics import AsReported, Metrics, RunView
 from eidola_lite.profiles.phases.changing import takes_effect
 from eidola_lite.results.columns import Columns
 from eidola_lite.results.gpu_time import GpuTime
-from eidola_lite.results.record import SCHEMA, Alike, typed
+from eidola_lite.results.record import SCHEMA, Alike, Record, no_rows, typed
+from eidola_lite.topology.network import Network
 from eidola_lite.units import PS, Floats, Ints
 
 
-class Recording:
-    """This implements `results.record.Record`, which describes each member."""
+class Recorder(ABC):
+    """What a run's record and a replay's share. `results.record.Record` describes each member."""
 
-    def __init__(self, run: Run, matching: Matching, metrics: Metrics | None) -> None:
-        """`matching` holds the profile's collectives, even if they were played as plain writes."""
-        self.run, self.makespan, self._matching, self._metrics = run, run.makespan, matching, metrics
-        self._started = list(run.collective_handler.started.values())
+    def __init__(self, network: Network, makespan: int, metrics: Metrics | None, reported: Mapping[str, Any]) -> None:
+        self._network, self.makespan, self._metrics, self._reported = network, makespan, metrics, reported
         self._tables: dict[str, Columns] = {}
 
     def table(self, name: str) -> Columns:
         if name not in self._tables:
-            self._tables[name] = typed(name, getattr(self, f"_{name}")())
+            make = getattr(self, f"_{name}", partial(no_rows, name))
+            self._tables[name] = typed(name, make())
         return self._tables[name]
+
+    @abstractmethod
+    def _plans_by_stream(self) -> Iterable[list[Plan]]: ...
+
+    @cached_property
+    def _slowest_stream(self) -> list[Plan]:
+        return max(self._plans_by_stream(), key=lambda plans: sum(plan.formula_s for plan in plans), default=[])
+
+    @cached_property
+    def formula_s(self) -> float | None:
+        return sum(plan.formula_s for plan in self._slowest_stream) if self._slowest_stream else None
+
+    @cached_property
+    def formula_terms(self) -> dict[str, float]:
+        if not (plans := self._slowest_stream):
+            return {}
+        return {
+            "launch": sum(plan.launch for plan in plans) / PS,
+            "latency": sum(plan.formula_s - plan.busiest_link_s for plan in plans),
+            "bandwidth": sum(plan.busiest_link_s for plan in plans),
+        }
+
+    @cached_property
+    def metrics(self) -> dict[str, float | bool]:
+        if self._metrics is None or isinstance(self._metrics, AsReported):  # neither needs the table of phases
+            return dict(self._reported)
+        record, phases = cast(Record, self), self.table("phases")
+        copies = np.bincount(record.played_as)[places_of(phases["gpu"], self._network)]
+        uses = GpuTime(record, self._network).by_phase
+        return self._metrics(RunView(self.makespan / PS, phases | uses, copies, self._reported))
+
+
+class Recording(Recorder):
+    """The record of a run of the engine."""
+
+    replay = None
+
+    def __init__(self, run: Run, matching: Matching, metrics: Metrics | None) -> None:
+        """`matching` holds the profile's collectives, even if they were played as plain writes."""
+        super().__init__(run.network, run.makespan, metrics, run.host.metrics)
+        self.run, self._matching = run, matching
+        self._started = list(run.collective_handler.started.values())
 
     @property
     def played_as(self) -> Ints:
@@ -73,29 +117,10 @@ class Recording:
 
     @cached_property
     def formula_s(self) -> float | None:
-        by_stream = self.run.matching.by_stream.values()
-        return max((sum(each.plan.formula_s for each in stream if each.plan) for stream in by_stream), default=None)
+        return super().formula_s or 0.0 if self.run.matching.by_stream else None
 
-    @cached_property
-    def formula_terms(self) -> dict[str, float]:
-        streams = ([each.plan for each in stream if each.plan] for stream in self._matching.by_stream.values())
-        plans = max(streams, key=lambda plans: sum(plan.formula_s for plan in plans), default=[])
-        if not plans:
-            return {}
-        return {
-            "launch": sum(plan.launch for plan in plans) / PS,
-            "latency": sum(plan.formula_s - plan.busiest_link_s for plan in plans),
-            "bandwidth": sum(plan.busiest_link_s for plan in plans),
-        }
-
-    @cached_property
-    def metrics(self) -> dict[str, float | bool]:
-        if self._metrics is None or isinstance(self._metrics, AsReported):  # neither needs the table of phases
-            return self.run.host.metrics
-        phases = self.table("phases")
-        copies = np.bincount(self.played_as)[places_of(phases["gpu"], self.run.network)]
-        uses = GpuTime(self, self.run.network).by_phase
-        return self._metrics(RunView(self.makespan / PS, phases | uses, copies, self.run.host.metrics))
+    def _plans_by_stream(self) -> Iterable[list[Plan]]:
+        return ([each.plan for each in stream if each.plan] for stream in self._matching.by_stream.values())
 
     @cached_property
     def _first_rows(self) -> dict[Actor, int]:
@@ -104,7 +129,7 @@ class Recording:
         return dict(zip(actors, np.cumsum([0, *(len(actor.phases) for actor in actors)]).tolist()))
 
     def _path(self) -> dict[str, Any]:
-        return _by_field(Piece._fields, critical_path(self.run, self._matching))
+        return by_field(Piece._fields, critical_path(self.run, self._matching))
 
     def _phases(self) -> dict[str, Any]:
         actors = list(self._first_rows)
@@ -142,7 +167,7 @@ class Recording:
                         rows.append(self.run.handlers[type(phase)].facts(phase, actor.gpu))
                 of_sequence[id(actor.phases), card] = [numbers[id(phase), card] for phase in actor.phases]
         order = np.concatenate([of_sequence[id(actor.phases), id(actor.gpu.accelerator)] for actor in actors])
-        distinct = _by_field(Facts._fields, rows)
+        distinct = by_field(Facts._fields, rows)
         return {name: values[order] for name, values in typed("phases", distinct).items()}
 
     def _waits(self, length: int) -> Columns:
@@ -154,7 +179,7 @@ class Recording:
                     rows.append(first_row + position)
                     waits.append(handler.waited(PlayedPhase(actor, position)))
         table = {}
-        for name, values in _by_field(Waited._fields, waits).items():
+        for name, values in by_field(Waited._fields, waits).items():
             is_huge = max(values, default=0) >= 2**63  # more reads than 64 bits hold
             table[name] = np.full(length, Waited._field_defaults.get(name, 0), float if is_huge else np.int64)
             table[name][rows] = values
@@ -188,7 +213,7 @@ class Recording:
             "phase": by_actor([self._first_rows[actor] for actor in actors]) + [t.position for t in transfers],
             "bytes": [each.size for each in transfers],
             "flag": [each.flag for each in transfers],
-            **_by_field(("value", "sets"), [_effect(each) if each.flag else (1, False) for each in transfers]),
+            **by_field(("value", "sets"), [_effect(each) if each.flag else (1, False) for each in transfers]),
             "multicast": [each.multicast is not None for each in transfers],
             "issued": [each.issued for each in transfers],
             "started": [each.started for each in transfers],
@@ -236,5 +261,5 @@ def _effect(write: Transfer) -> tuple[int, bool]:
     return (change.set, True) if takes_effect(change, old) else (0, False)
 
 
-def _by_field(names: tuple[str, ...], rows: list[Any]) -> dict[str, Any]:
+def by_field(names: tuple[str, ...], rows: list[Any]) -> dict[str, Any]:
     return dict(zip(names, zip(*rows) if rows else [()] * len(names), strict=True))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 DEFAULT_TOLERANCE = 0.01
+NOTICED = 0.01
+"""A collective that takes more than this share of the run must also be within five tolerances of its own time."""
 EXACT_WORK = 5_000_000
 """By default, rates are exact until solves have handled so many flows in all, which takes about a second."""
 EXACT_SOLVES = 8

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from eidola_lite.errors import InputError
@@ -23,7 +24,7 @@ from eidola_lite.topology import Topology
 class ProfileData:
     """The phases of every GPU, kept once for each role, and what is known about them. `Profile` describes the rest."""
 
-    roles: list[Role]
+    roles: Sequence[Role]
     """In the order of their lowest GPUs."""
     name: str = "profile"
     recorded_s: float | None = None
@@ -36,13 +37,16 @@ class ProfileData:
     """The machine in whose cycles its times are saved, if it was made from a run."""
 
     def __post_init__(self) -> None:
-        if not self.roles:
-            raise InputError("the profile is empty: no GPU has a phase")
-        self.__dict__.update(
-            roles=sorted(self.roles, key=lambda role: min(role.gpus)),
-            report=tuple(dict.fromkeys(self.report)),
-            warnings=tuple(dict.fromkeys(self.warnings)),
-        )
+        self.__dict__.update(report=tuple(dict.fromkeys(self.report)), warnings=tuple(dict.fromkeys(self.warnings)))
+        if not isinstance(self.roles, VariedRoles):
+            if not self.roles:
+                raise InputError("the profile is empty: no GPU has a phase")
+            self.__dict__["roles"] = sorted(self.roles, key=lambda role: min(role.gpus))
+
+    @property
+    def plain_roles(self) -> Sequence[Role]:
+        """The roles before noise told their GPUs apart. They answer all but how long a GPU takes and when it starts."""
+        return self.roles.base.roles if isinstance(self.roles, VariedRoles) else self.roles
 
     @cached_property
     def _positions(self) -> dict[int, tuple[Role, int]]:
@@ -56,28 +60,31 @@ class ProfileData:
     @cached_property
     def gpus(self) -> Mapping[int, Streams]:
         """Each GPU's streams, in the order of the GPUs."""
-        streams = StreamsByGpu(self._positions)
+        if isinstance(self.roles, VariedRoles):
+            return self.roles.gpus
+        positions = self._positions
+        streams = StreamsByGpu(positions, partial(_streams_at, positions))
         return streams if any(role.relations for role in self.roles) else dict(streams)
 
     @cached_property
     def phase_count(self) -> int:
-        return sum(role.phases_each * len(role.gpus) for role in self.roles)
+        return sum(role.phases_each * len(role.gpus) for role in self.plain_roles)
 
     @cached_property
     def has_programs(self) -> bool:
-        return any(Program in map(type, role.phases) for role in self.roles)
+        return any(Program in map(type, role.phases) for role in self.plain_roles)
 
     @cached_property
     def flags_only_rise(self) -> bool:
         """Whether all its flags are known to be counters, which writes raise and waits await one at a time."""
-        return not any(map(does_more_than_count, (phase for role in self.roles for phase in role.phases)))
+        return not any(map(does_more_than_count, (phase for role in self.plain_roles for phase in role.phases)))
 
     @cached_property
     def eidolons(self) -> tuple[int, ...]:
         """The GPUs that do nothing but write at set times."""
-        return tuple(sorted(gpu for role in self.roles if _only_writes_on_time(role) for gpu in role.gpus))
+        return tuple(sorted(gpu for role in self.plain_roles if _only_writes_on_time(role) for gpu in role.gpus))
 
-    def with_roles(self, roles: list[Role]) -> ProfileData:
+    def with_roles(self, roles: Sequence[Role]) -> ProfileData:
         """The same profile with other work."""
         return replace(self, roles=roles, spec=None)
 
@@ -93,6 +100,41 @@ class ProfileData:
             return rewrite_alike(self.gpus[gpu], change) if gpu in is_chosen else self.gpus[gpu]
 
         return self.with_roles(regrouped([self], work_of, is_chosen))
+
+    def scaled(self, change: Callable[[Phase], Phase]) -> ProfileData:
+        """Apply a change that only scales phases. That may come before noise as well as after, and is cheaper there."""
+        if isinstance(self.roles, VariedRoles):
+            return self.with_roles(replace(self.roles, base=self.roles.base.scaled(change)))
+        return self.rewritten(change)
+
+
+@dataclass(frozen=True, eq=False)
+class VariedRoles(Sequence[Role]):
+    """The roles of work that differs from `base` in its times alone. They may be many, and are made only if needed."""
+
+    base: ProfileData
+
+    @abstractmethod
+    def work_of(self, gpu: int) -> Streams: ...
+
+    @cached_property
+    @abstractmethod
+    def spelled_out(self) -> list[Role]: ...
+
+    @cached_property
+    def gpus(self) -> Mapping[int, Streams]:
+        return StreamsByGpu(self.base.gpus, self.work_of)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.spelled_out[index]
+
+    def __len__(self) -> int:
+        return len(self.spelled_out)
+
+
+def _streams_at(positions: Mapping[int, tuple[Role, int]], gpu: int) -> Streams:
+    role, position = positions[gpu]
+    return role.streams_at(position)
 
 
 def does_more_than_count(phase: Phase) -> bool:

@@ -17,7 +17,7 @@ _NO_HOST_TIME = ("inf", "infinite", "infinity", "∞")
 
 def has_host_time(profile: ProfileData) -> bool:
     """Whether any phase is time that the host takes."""
-    return any(type(phase) is Idle and phase.duration > 0 for role in profile.roles for phase in role.phases)
+    return any(type(phase) is Idle and phase.duration > 0 for role in profile.plain_roles for phase in role.phases)
 
 
 def with_host_speed(profile: ProfileData, speed: Quantity) -> ProfileData:
@@ -35,7 +35,7 @@ def with_host_speed(profile: ProfileData, speed: Quantity) -> ProfileData:
         return changed(phase, duration=units.seconds(phase.duration / factor, "at this host_speed, a pause"))
 
     change = "to none at all" if factor == math.inf else f"for a host {factor:g} times as fast"
-    return replace(profile.rewritten(hurried), report=(*profile.report, f"Changed the host's time {change}."))
+    return replace(profile.scaled(hurried), report=(*profile.report, f"Changed the host's time {change}."))
 
 
 def _checked(speed: Quantity) -> float:

@@ -75,4 +75,4 @@ def jobs_in(profile: ProfileData) -> tuple[Job, ...]:
 
 
 def _stream_names(profile: ProfileData) -> frozenset[str]:
-    return frozenset(name for role in profile.roles for name in role.streams)
+    return frozenset(name for role in profile.plain_roles for name in role.streams)

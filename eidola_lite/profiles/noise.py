@@ -5,21 +5,22 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from eidola_lite import units
 from eidola_lite.errors import InputError
 from eidola_lite.profiles.context import BuildContext, keyed_random
-from eidola_lite.profiles.data import ProfileData, regrouped
+from eidola_lite.profiles.data import ProfileData, VariedRoles, regrouped
 from eidola_lite.profiles.limits import check_playable
 from eidola_lite.profiles.phases.base import Phase, changed
 from eidola_lite.profiles.phases.compute import Compute
 from eidola_lite.profiles.phases.program import Change, Program
+from eidola_lite.profiles.roles import Role
 from eidola_lite.profiles.streams import Streams, has_programs, rewrite, rewrite_alike, sequences
-from eidola_lite.units import Quantity
+from eidola_lite.units import Floats, Quantity
 from eidola_lite.units.arguments import factors, gpu_list
 
 
@@ -40,22 +41,63 @@ class Noise:
         is_noisy = context.is_noisy or bool(self.skew or self.jitter)
         return replace(context, is_noisy=is_noisy, stragglers=context.stragglers | slower)
 
-    def lateness(self, context: BuildContext, gpus: tuple[int, ...]) -> dict[int, float]:
-        """How late each GPU starts. A GPU's draw doesn't depend on how many others there are."""
-        shares = context.random("skew").random(max(gpus) + 1).tolist()
-        return {gpu: shares[gpu] * self.skew for gpu in gpus}
+    def apply(self, profile: ProfileData, context: BuildContext) -> ProfileData:
+        if not (self.skew or self.jitter or self.stragglers):
+            return profile
+        context.topology.network.check_gpus(profile.gpus)
+        self._check_effect(profile)
+        context.draws["noise"] += bool(self.skew or self.jitter)
+        return profile.with_roles(NoisyRoles(profile, self, f"{context.seed}/{context.label}"))
 
-    def work_factors(self, context: BuildContext, gpu: int, count: int) -> list[float]:
+    def _check_effect(self, profile: ProfileData) -> None:
+        for gpu in self.stragglers:
+            if gpu not in profile.eidolons and not _may_compute(profile.gpus.get(gpu, {})):
+                raise InputError(f"stragglers: GPU {gpu} has no compute phase to slow down. Use skew to make GPUs late")
+        if self.jitter and not any(_may_compute(role.streams) for role in profile.roles):
+            raise InputError("jitter has no effect: the workload has no compute phase. Use skew to make GPUs late")
+
+
+@dataclass(frozen=True, eq=False)
+class NoisyRoles(VariedRoles):
+    """Work with noise. The noise stays beside the roles as draws, until somebody asks for a GPU's own phases."""
+
+    noise: Noise
+    key: str
+    """It settles the draws."""
+
+    @property
+    def is_random(self) -> bool:
+        return bool(self.noise.skew or self.noise.jitter)
+
+    def steady(self) -> NoisyRoles:
+        """The same with only its stragglers."""
+        return replace(self, noise=Noise(0, 0, self.noise.stragglers))
+
+    @cached_property
+    def lateness(self) -> Floats:
+        """How late each GPU starts, by its number. A GPU's draw doesn't depend on how many others there are."""
+        return keyed_random(f"{self.key}/skew/0").random(max(self.base.gpus) + 1) * self.noise.skew
+
+    def factors(self, gpu: int, count: int) -> Floats:
+        """What each of a GPU's compute phases is multiplied by."""
+        return self._draw(keyed_random(f"{self.key}/jitter/{gpu}"), gpu, count)
+
+    def _draw(self, random: np.random.Generator, gpu: int, count: int) -> Floats:
         """Log-normal factors with a mean of 1 and a standard deviation of `jitter`, times the GPU's slowness."""
-        return self._draw(context.random("jitter", gpu), gpu, count)
+        sigma = math.sqrt(math.log1p(self.noise.jitter**2))
+        return self.noise.stragglers.get(gpu, 1.0) * random.lognormal(-(sigma**2) / 2, sigma, count)
 
-    def _draw(self, random: np.random.Generator, gpu: int, count: int) -> list[float]:
-        sigma = math.sqrt(math.log1p(self.jitter**2))
-        return (self.stragglers.get(gpu, 1.0) * random.lognormal(-(sigma**2) / 2, sigma, count)).tolist()
-
-    def _varied(self, streams: Streams, factors: list[float], key: str, gpu: int) -> Streams:
-        vary = self._varying(iter(factors), key, gpu)
-        return {name: rewrite(stream, vary) for name, stream in streams.items()}
+    def work_of(self, gpu: int) -> Streams:
+        streams, slowness = self.base.gpus[gpu], self.noise.stragglers.get(gpu)
+        if slowness is not None and gpu in self.base.eidolons:
+            streams = _retimed(streams, slowness, 0)
+        elif self.noise.jitter:
+            factors = self.factors(gpu, _count_computes(streams)).tolist()
+            vary = self._varying(iter(factors), f"{self.key}/jitter/{gpu}", gpu)
+            streams = {name: rewrite(stream, vary) for name, stream in streams.items()}
+        elif slowness is not None:
+            streams = rewrite_alike(streams, lambda phase: _slowed(phase, slowness))
+        return _retimed(streams, 1, self.lateness.item(gpu)) if self.noise.skew else streams
 
     def _varying(self, factors: Iterator[float], key: str, gpu: int) -> Change:
         """Give the change that scales each compute phase by the next factor. Each program draws its own as it runs."""
@@ -69,44 +111,24 @@ class Noise:
         return vary
 
     def _varying_yielded(self, key: str, gpu: int) -> Change:
-        batches = map(self._draw, itertools.repeat(keyed_random(key)), itertools.repeat(gpu), itertools.repeat(32))
+        batches = (self._draw(random, gpu, 32).tolist() for random in itertools.repeat(keyed_random(key)))
         vary = self._varying(itertools.chain.from_iterable(batches), key, gpu)
         return lambda phase: rewrite((phase,), vary)[0]
 
-    def apply(self, profile: ProfileData, context: BuildContext) -> ProfileData:
-        if not (self.skew or self.jitter or self.stragglers):
-            return profile
-        context.topology.network.check_gpus(profile.gpus)
-        self._check_effect(profile)
-        lateness = self.lateness(context, tuple(profile.gpus))
-        eidolons = set(profile.eidolons)
-
-        def work_of(gpu: int) -> Streams:
-            streams, slowness = profile.gpus[gpu], self.stragglers.get(gpu)
-            if slowness is not None and gpu in eidolons:
-                streams = _retimed(streams, slowness, 0)
-            elif self.jitter:
-                factors = self.work_factors(context, gpu, _count_computes(streams))
-                streams = self._varied(streams, factors, f"{context.seed}/{context.label}/jitter/{gpu}", gpu)
-            elif slowness is not None:
-                streams = rewrite_alike(streams, lambda phase: _slowed(phase, slowness))
-            return _retimed(streams, 1, lateness[gpu]) if self.skew else streams
-
-        kind_of: Mapping[int, object] = self.stragglers
-        if self.skew or self.jitter:
+    def check_affordable(self) -> None:
+        """Refuse to give every GPU phases of its own, if there would be too many to play."""
+        if self.is_random:
             check_playable(
-                sum(role.cost_each * len(role.gpus) for role in profile.roles),
-                "With skew or jitter every GPU differs, so use fewer GPUs, or a few stragglers in their place",
+                sum(role.cost_each * len(role.gpus) for role in self.base.roles),
+                "With skew or jitter every GPU differs, and this work cannot be replayed within the tolerance. "
+                "Use fewer GPUs, or a few stragglers in their place",
             )
-            kind_of = {gpu: gpu for gpu in profile.gpus}
-        return profile.with_roles(regrouped([profile], work_of, kind_of))
 
-    def _check_effect(self, profile: ProfileData) -> None:
-        for gpu in self.stragglers:
-            if gpu not in profile.eidolons and not _may_compute(profile.gpus.get(gpu, {})):
-                raise InputError(f"stragglers: GPU {gpu} has no compute phase to slow down. Use skew to make GPUs late")
-        if self.jitter and not any(_may_compute(role.streams) for role in profile.roles):
-            raise InputError("jitter has no effect: the workload has no compute phase. Use skew to make GPUs late")
+    @cached_property
+    def spelled_out(self) -> list[Role]:
+        self.check_affordable()
+        kind_of = {gpu: gpu for gpu in self.base.gpus} if self.is_random else self.noise.stragglers
+        return sorted(regrouped([self.base], self.gpus.__getitem__, kind_of), key=lambda role: min(role.gpus))
 
 
 def _count_computes(streams: Streams) -> int:

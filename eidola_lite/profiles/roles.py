@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -109,26 +109,25 @@ def checked_roles(gpus: Any, known: Sequence[Role] = ()) -> list[Role]:
 
 
 class StreamsByGpu(Mapping[int, Streams]):
-    """Each GPU's streams, made from its role's when they are first asked for."""
+    """Each GPU's streams, made when they are first asked for."""
 
-    def __init__(self, positions: Mapping[int, tuple[Role, int]]) -> None:
-        self._positions = positions
+    def __init__(self, gpus: Collection[int], make: Callable[[int], Streams]) -> None:
+        self._gpus, self._make = gpus, make
         self._made: dict[int, Streams] = {}
 
     def __getitem__(self, gpu: int) -> Streams:
         if gpu not in self._made:
-            role, position = self._positions[gpu]
-            self._made[gpu] = role.streams_at(position)
+            self._made[gpu] = self._make(gpu)
         return self._made[gpu]
 
     def __contains__(self, gpu: object) -> bool:
-        return gpu in self._positions
+        return gpu in self._gpus
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self._positions)
+        return iter(self._gpus)
 
     def __len__(self) -> int:
-        return len(self._positions)
+        return len(self._gpus)
 
     def __repr__(self) -> str:
         return repr(dict(self))

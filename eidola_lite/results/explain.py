@@ -184,7 +184,7 @@ def _first_culprit(run: FinishedRun) -> str:
 
 
 def _named(run: FinishedRun, gpus: list[int]) -> str:
-    titles = [f" ({role.title})" for role in run.profile.roles if role.title and sorted(role.gpus) == gpus]
+    titles = [f" ({role.title})" for role in run.profile.plain_roles if role.title and sorted(role.gpus) == gpus]
     return "".join([gpu_names(gpus, 4, " to "), *titles])
 
 

@@ -7,6 +7,7 @@ import json
 import math
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import fields, replace
 from itertools import zip_longest
 from typing import Any
@@ -21,7 +22,9 @@ from eidola_lite.files.disk import MOST_BYTES, PathLike, read_bytes, replacing
 from eidola_lite.files.documents import check_format, parse_document, parse_json
 from eidola_lite.profiles.data import ProfileData
 from eidola_lite.profiles.files import profile_document, read_profile
+from eidola_lite.profiles.noise import Noise, NoisyRoles
 from eidola_lite.results.columns import numbered
+from eidola_lite.results.culprits import Culprit
 from eidola_lite.results.finished import SAVED, FinishedRun
 from eidola_lite.results.notes import Note, code_of
 from eidola_lite.results.record import SCHEMA, Alike, GroupCopies, StoredRecord
@@ -30,7 +33,7 @@ from eidola_lite.sync.naming import load_stored_policy
 from eidola_lite.topology.files import read_topology
 from eidola_lite.topology.saving import topology_document
 
-VERSION = 2
+VERSION = 3
 FORMAT = f"eidola-result/{VERSION}"
 _LANE_ARRAYS = [field.name for field in fields(Timing) if field.name not in ("chunks", "shares", "pairs_on_link")]
 
@@ -62,13 +65,17 @@ def write_result(run: FinishedRun, path: PathLike) -> None:
         "metrics": record.metrics,
         "metrics_by": metrics_entry(run.profile.metrics),
         "machine_spec": run.machine_spec,
+        "culprits": run.culprits if run.record.replay else None,
         "damage": run.network.graph.graph.get("damage"),
         "unrepeatable": SAVED if isinstance(run.source, ProfileData) else run.source,
         **{"warning_codes": list(map(code_of, run.warnings)), "fold": run.fold, "spec": run.profile.spec},
     }
+    profile = run.profile
+    if isinstance(noisy := profile.roles, NoisyRoles):  # its phases would be far more than its draws
+        manifest["noise"], profile = {"key": noisy.key, **vars(noisy.noise)}, profile.with_roles(noisy.base.roles)
     documents = {
         "result": manifest,
-        "profile": profile_document(run.profile),
+        "profile": profile_document(profile),
         "topology": topology_document(run.network),
     }
     with replacing(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -81,6 +88,8 @@ def write_result(run: FinishedRun, path: PathLike) -> None:
 
 def _alike_arrays(alike: Alike) -> Arrays:
     arrays = {f"alike.{name}": getattr(alike, name) for name in _ALIKE_ARRAYS}
+    if alike.own_totals is not None:
+        arrays["alike.own_totals"] = alike.own_totals
     for number, groups in enumerate(alike.groups):
         arrays |= {f"alike.gpus.{number}": groups.gpus, f"alike.links.{number}": groups.links}
     return arrays
@@ -91,10 +100,14 @@ def _alike(arrays: Arrays) -> Alike | None:
         return None
     numbers = range(arrays["alike.group_of_run"].max(initial=-1) + 1)
     groups = [GroupCopies(arrays[f"alike.gpus.{number}"], arrays[f"alike.links.{number}"]) for number in numbers]
-    return Alike(groups=groups, **{name: arrays[f"alike.{name}"] for name in _ALIKE_ARRAYS})
+    return Alike(
+        groups=groups,
+        own_totals=arrays.get("alike.own_totals"),
+        **{name: arrays[f"alike.{name}"] for name in _ALIKE_ARRAYS},
+    )
 
 
-def _timetable_arrays(timetables: list[Timetable]) -> Arrays:
+def _timetable_arrays(timetables: Sequence[Timetable]) -> Arrays:
     """Lists of arrays are stored end to end, beside their lengths."""
     timings = {timing: number for number, timing in enumerate(dict.fromkeys(each.timing for each in timetables))}
     lists = {f"timings.{name}": [getattr(timing, name).ravel() for timing in timings] for name in _LANE_ARRAYS}
@@ -178,8 +191,13 @@ def _read(archive: zipfile.ZipFile) -> FinishedRun:
     machine = read_topology(topology, "topology").network
     machine.graph.graph["damage"] = manifest.get("damage")
     metrics = read_metrics(manifest.get("metrics_by"))
+    work = read_profile(profile, "profile")
+    if noise := manifest.get("noise"):
+        work = work.with_roles(
+            NoisyRoles(work, Noise(noise["skew"], noise["jitter"], noise["stragglers"]), noise["key"])
+        )
     return FinishedRun(
-        replace(read_profile(profile, "profile"), spec=manifest.get("spec"), metrics=metrics),
+        replace(work, spec=manifest.get("spec"), metrics=metrics),
         machine,
         load_stored_policy(manifest["sync"]),
         manifest["seed"],
@@ -201,6 +219,7 @@ def _read(archive: zipfile.ZipFile) -> FinishedRun:
         ),
         manifest.get("unrepeatable"),
         manifest.get("machine_spec"),
+        stored_culprits=None if manifest.get("culprits") is None else [Culprit(*each) for each in manifest["culprits"]],
     )
 
 

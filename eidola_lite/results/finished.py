@@ -48,6 +48,8 @@ class FinishedRun:
     """What a file says of `machine_spec`. It is only shown, since that name may mean another machine by now."""
     workload: Workload | None = None
     """What the profile was built from. It stays in this process, and elsewhere the profile's spec stands for it."""
+    stored_culprits: list[Culprit] | None = None
+    """Those of a stored replay, which would have to be played again to find them."""
 
     @property
     def machine_spec(self) -> str | None:
@@ -114,7 +116,7 @@ class FinishedRun:
 
     @cached_property
     def culprits(self) -> list[Culprit]:
-        return find_culprits(self.record, self.network)
+        return find_culprits(self.record, self.network) if self.stored_culprits is None else self.stored_culprits
 
     @cached_property
     def links(self) -> Columns:
@@ -160,4 +162,5 @@ class FinishedRun:
 
     def __getstate__(self) -> dict[str, Any]:
         """A live record holds the whole simulation, so only its tables go to another process."""
-        return vars(replace(self, record=StoredRecord.of(self.record), workload=None))
+        culprits = self.culprits if self.record.replay else None
+        return vars(replace(self, record=StoredRecord.of(self.record), workload=None, stored_culprits=culprits))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from eidola_lite.profiles.streams import MAIN
 from eidola_lite.results.columns import Columns, Stretches, covered_during, rows_of, stacked, starts_of_runs, sum_by
-from eidola_lite.results.record import Record
+from eidola_lite.results.record import Record, runs_by_timing
 from eidola_lite.topology.network import Network
 from eidola_lite.units import PS, Floats, Ints
 
@@ -190,6 +190,8 @@ class GpuTime:
 
 def launch_times(record: Record) -> Ints:
     """For each of a record's phases, the time before it can wait for a peer. Only a collective has any."""
-    last_starts = record.table("collectives")["last_start"].tolist()
-    launch = [int(each.starts.max()) - last for each, last in zip(record.timetables, last_starts)]
-    return np.array([*launch, 0], np.int64)[record.table("phases")["collective"]]
+    last_starts = record.table("collectives")["last_start"]
+    launch = np.zeros(len(last_starts) + 1, np.int64)
+    for rows in runs_by_timing(record).values():
+        launch[rows] = record.timetables[rows[0]].starts.max() - last_starts[rows[0]]
+    return launch[record.table("phases")["collective"]]

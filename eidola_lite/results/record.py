@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from eidola_lite.collectives.timetable import Timetable
+from eidola_lite.collectives.timetable import Timetable, Timing
 from eidola_lite.profiles.metrics import FIRST_TOKEN_CAUSES, TOKEN_CAUSES
-from eidola_lite.results.columns import Columns
+from eidola_lite.results.columns import Columns, rows_by_value
 from eidola_lite.units import Floats, Ints
 
 TERMS = ("launch", "compute", "memory", "latency", "bandwidth", "contention", "sync", "idle")
@@ -80,6 +80,29 @@ class Alike:
     groups: list[GroupCopies]
     group_of_run: Ints
     """For each row of `collectives`, its entry in `groups`."""
+    own_totals: Floats | None = None
+    """In a replay, GPUs only fare much as those do that stand for them. This has a column for each GPU's place, with
+    its own finish, its time in compute phases, and the sum of its waits."""
+
+
+class Savings(NamedTuple):
+    """The picoseconds that are taken off each row of the record's tables."""
+
+    phases: Floats
+    late_starts: Floats
+    """By so much earlier a phase may start, if it starts at a set time."""
+    writes: Floats
+    collectives: Floats
+
+
+class Replay(Protocol):
+    """A replay knows the times of all GPUs, though its record has rows for only a sample."""
+
+    def in_full(self, only_from: int | None) -> Record:
+        """A record with rows of their own for all GPUs, or for the one at a place."""
+
+    def earlier_end(self, savings: Savings) -> float:
+        """The picoseconds by which these savings shorten the run."""
 
 
 class Record(Protocol):
@@ -103,6 +126,10 @@ class Record(Protocol):
         """None unless the run was folded. `unfolding.unfolded` gives a record with rows for every GPU."""
 
     @property
+    def replay(self) -> Callable[[], Replay] | None:
+        """None unless the run was replayed. A stored record has to replay it anew."""
+
+    @property
     def routes(self) -> Ints:
         """The links of each route that `posted` names."""
 
@@ -111,7 +138,7 @@ class Record(Protocol):
         """The part of a write's bytes that each of those links carries. None where each carries all."""
 
     @property
-    def timetables(self) -> list[Timetable]:
+    def timetables(self) -> Sequence[Timetable]:
         """For each row of `collectives`: its writes, as the schedule from which they follow."""
 
     @property
@@ -135,18 +162,35 @@ class StoredRecord:
     alike: Alike | None
     routes: Ints
     route_shares: Floats | None
-    timetables: list[Timetable]
+    timetables: Sequence[Timetable]
     formula_s: float | None
     formula_terms: dict[str, float]
     metrics: dict[str, float | bool]
+    replay: Callable[[], Replay] | None = None
 
     @classmethod
     def of(cls, record: Record) -> StoredRecord:
         others = {field.name: getattr(record, field.name) for field in fields(cls) if field.name != "tables"}
+        others |= {"replay": None, "timetables": list(record.timetables)}
         return cls(tables={name: record.table(name) for name in SCHEMA}, **others)
 
     def table(self, name: str) -> Columns:
         return self.tables[name]
+
+
+def runs_by_timing(record: Record) -> dict[Timing, Ints]:
+    """The rows of `collectives` that have each timing. In a folded run those of one group have the same."""
+    if record.alike:
+        by_group = rows_by_value(record.alike.group_of_run).values() if len(record.timetables) else ()
+        return {record.timetables[rows[0]].timing: rows for rows in by_group}
+    runs: dict[Timing, list[int]] = {}
+    for row, timetable in enumerate(record.timetables):
+        runs.setdefault(timetable.timing, []).append(row)
+    return {timing: np.array(rows) for timing, rows in runs.items()}
+
+
+def no_rows(table: str) -> Columns:
+    return {name: np.zeros(0, kind) for name, kind in SCHEMA[table].items()}
 
 
 def typed(table: str, given: Mapping[str, Any]) -> Columns:

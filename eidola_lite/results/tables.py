@@ -70,6 +70,11 @@ def gpus(record: Record, network: Network, traffic: Traffic) -> Columns:
         **{name: sum_by(owner, table[name], count) for name in COUNTS},
     }
     totals = rows_of(totals, record.played_as)
+    if record.alike and record.alike.own_totals is not None:
+        own_finish, compute, wait = record.alike.own_totals
+        ratio = wait / np.maximum(wait[record.played_as], 1)
+        totals |= {"finish_s": own_finish / PS, "compute_s": compute / PS, "wait_s": totals["wait_s"] * ratio}
+        totals["poll_reads"] = np.rint(totals["poll_reads"] * ratio).astype(np.int64)
     sent, received = (np.bincount(end, sizes, count)[: len(network.gpus)].astype(float) for end in (src, dst))
     computed = sum_by(owner[computing], table["bytes"][computing], count)[record.played_as]
     read_to_send = sent if network.device else 0

@@ -16,7 +16,7 @@ from eidola_lite.results.columns import (
     rows_of,
     stacked,
 )
-from eidola_lite.results.record import Record
+from eidola_lite.results.record import Record, runs_by_timing
 from eidola_lite.results.unfolding import lanes_of_all, members_of, unfolded
 from eidola_lite.topology.network import Network
 from eidola_lite.units import Floats, Ints
@@ -86,11 +86,8 @@ class Traffic:
         return _Batch(src, dst, record.routes[route], shares, sizes, times)
 
     @cached_property
-    def _runs_by_timing(self) -> dict[Timing, list[int]]:
-        runs: dict[Timing, list[int]] = {}
-        for row, timetable in enumerate(self._record.timetables):
-            runs.setdefault(timetable.timing, []).append(row)
-        return runs
+    def _runs_by_timing(self) -> dict[Timing, Ints]:
+        return runs_by_timing(self._record)
 
     @cached_property
     def _in_bulk(self) -> list[_Bulk]:
@@ -172,6 +169,8 @@ class Traffic:
                     np.add.at(slopes, row * (bins + 2) + cell, rate * (1 - (time - cell)))
                     np.add.at(slopes, row * (bins + 2) + cell + 1, rate * (time - cell))
         moved = np.maximum(np.cumsum(slopes.reshape(-1, bins + 2), axis=1)[1:, :bins], 0)
+        if alike and alike.own_totals is not None:  # a replay's links are only much alike, so each gets its own bytes
+            return (moved / np.maximum(moved.sum(axis=1, keepdims=True), 1))[row_of] * self.by_link[0][:, None]
         return (moved / np.bincount(row_of)[:, None])[row_of] if alike else moved
 
     def _intervals(self) -> Iterator[tuple[Ints, Floats, Ints, Ints]]:
@@ -193,15 +192,16 @@ class Traffic:
             copies = len(alike.groups[alike.group_of_run[rows[0]]].gpus) if alike else 1
             carried = copies * timing.bytes[:, None] * (1 if timing.shares is None else timing.shares)
             if timing.pairs_on_link is not None:
-                for row in rows:
+                for row in rows.tolist():
                     start, left = (
                         np.full(len(self._links), each.max()) for each in record.timetables[row].all_writes()
                     )
                     yield np.arange(len(start))[:, None], timing.pairs_on_link[:, None] * timing.bytes[0], start, left
             elif is_small:
                 lane = np.repeat(np.arange(len(timing.src)), np.diff(timing.offsets))
-                for row in rows:
-                    yield timing.routes[lane], carried[lane], *record.timetables[row].all_writes()
+                for row in rows.tolist():
+                    start, left = record.timetables[row].all_writes()
+                    yield timing.routes[lane], carried[lane], start, left
             else:  # too many to follow: spread each lane's bytes over its collective
                 carried = carried * (timing.steps * timing.chunks)[:, None]
                 links, which = np.unique(timing.routes, return_inverse=True)

@@ -23,7 +23,17 @@ def unfolded(record: Record, network: Network, only_from: int | None = None) -> 
     """A record with rows for every GPU. `only_from` is a node's position: other nodes' writes may then be left out."""
     if record.alike is None:
         return record
+    if record.replay:
+        return record.replay().in_full(only_from)
     return _Unfolded(record, record.alike, network, only_from)
+
+
+def check_rows(count: int) -> None:
+    if count > MOST_ROWS:
+        raise InputError(
+            f"with a row for every GPU this table has {count:,} rows, and the limit is {MOST_ROWS:,}. "
+            "Use `gpus`, `links`, `gpu_time`, `critical_path` or writes_from(gpu), or the report"
+        )
 
 
 def members_of(wanted: Ints, class_of: Ints) -> tuple[Ints, Ints]:
@@ -31,11 +41,7 @@ def members_of(wanted: Ints, class_of: Ints) -> tuple[Ints, Ints]:
     order = np.argsort(class_of, kind="stable")
     first, end = (np.searchsorted(class_of[order], wanted, side) for side in ("left", "right"))
     counts = end - first
-    if counts.sum() > MOST_ROWS:
-        raise InputError(
-            f"with a row for every GPU this table has {counts.sum():,} rows, and the limit is {MOST_ROWS:,}. "
-            "Use `gpus`, `links`, `gpu_time`, `critical_path` or writes_from(gpu), or the report"
-        )
+    check_rows(counts.sum())
     position = np.repeat(np.arange(len(wanted)), counts)
     return position, order[np.arange(len(position)) + (first - np.cumsum(counts) + counts)[position]]
 

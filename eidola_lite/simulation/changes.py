@@ -14,7 +14,7 @@ from eidola_lite.profiles.profile import without_noise
 from eidola_lite.results.explain import binding_workgroup_rate, workgroup_times
 from eidola_lite.results.finished import FinishedRun
 from eidola_lite.results.overview import headline, path_terms
-from eidola_lite.simulation.play import Prelude
+from eidola_lite.simulation.play import played_again
 from eidola_lite.specs import PolicyLike, load_profile
 from eidola_lite.topology import Topology
 from eidola_lite.topology.damage import mended
@@ -47,7 +47,7 @@ def changes_to(run: FinishedRun) -> Mapping[str, Change]:
     changes: dict[str, Change] = {
         _WIDER: (work, machine.scaled(bandwidth=2), policy),
         _NEARER: (work, machine.scaled(latency=0.5), policy),
-        "twice the compute": (Profile(run.work.rewritten(_halved)), faster, policy),
+        "twice the compute": (Profile(run.work.scaled(_halved)), faster, policy),
         "twice the memory bandwidth": (work, _doubled(machine, ["memory_bandwidth"]), policy),
         "ideal synchronization": (work, machine, "ideal"),
     }
@@ -94,12 +94,7 @@ def savings(run: FinishedRun, effects: Mapping[str, Effect]) -> list[dict[str, A
 
 def savings_of(run: FinishedRun) -> list[dict[str, Any]]:
     """The rows of `what_if`, from runs in this process."""
-    return savings(run, {name: effect_of(_played_again(run, change)) for name, change in changes_to(run).items()})
-
-
-def _played_again(run: FinishedRun, change: Change) -> FinishedRun:
-    prelude = Prelude(*change, seed=run.seed, tolerance=run.tolerance, expand=run.expand, fold=run.fold)
-    return prelude.finished(prelude.player.play(run.fold))
+    return savings(run, {name: effect_of(played_again(run, *change)) for name, change in changes_to(run).items()})
 
 
 def quick_savings(run: FinishedRun) -> list[dict[str, Any]]:
@@ -121,7 +116,7 @@ def _notes(run: FinishedRun, effects: Mapping[str, Effect]) -> dict[str, str]:
         notes[_WIDER] = f"The limit is {rate}, not a link."
     shortest = min(effect.makespan for effect in effects.values())
     if _NO_HOST in effects and effects[_NO_HOST].makespan == shortest < before:
-        notes[_NO_HOST] = _what_binds_next(_played_again(run, changes_to(run)[_NO_HOST]))
+        notes[_NO_HOST] = _what_binds_next(played_again(run, *changes_to(run)[_NO_HOST]))
     return notes
 
 

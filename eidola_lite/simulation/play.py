@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import cast
 
 from eidola_lite import units
+from eidola_lite.catalog import Accelerator
 from eidola_lite.catalog.rates import borrowed_note
 from eidola_lite.collectives.expansion import expand_collectives
 from eidola_lite.collectives.matching import Matching, match_collectives
@@ -20,18 +22,22 @@ from eidola_lite.engine.playing import Player
 from eidola_lite.engine.programs import played_work
 from eidola_lite.engine.recording import Recording
 from eidola_lite.engine.run import Run
+from eidola_lite.engine.scale.replay.clocks import Pass
+from eidola_lite.engine.scale.replay.record import ReplayRecord
 from eidola_lite.errors import InputError, located
-from eidola_lite.profiles import Compute
+from eidola_lite.profiles import Compute, Phase, Profile
 from eidola_lite.profiles.data import ProfileData
 from eidola_lite.profiles.limits import check_size
 from eidola_lite.profiles.roles import Role
 from eidola_lite.results.finished import STEERED, FinishedRun
 from eidola_lite.results.notes import Note
+from eidola_lite.results.record import Replay, StoredRecord
 from eidola_lite.results.unfolding import MOST_ROWS
 from eidola_lite.runtime.gc_pause import collector_paused
 from eidola_lite.specs import PolicyLike, TopologyLike, WorkloadLike, load_profile, load_topology
 from eidola_lite.sync.naming import load_policy
 from eidola_lite.sync.policy import check_fits
+from eidola_lite.topology import Topology
 from eidola_lite.topology.basis import basis_note, idle_keys
 from eidola_lite.topology.graph import snapshot
 from eidola_lite.topology.link_changes import in_order
@@ -70,7 +76,13 @@ class Prelude:
                 check_fits(policy, network.gpus, lambda: flags_waited_for(played))
         self.player = Player(played, network, planner, policy, seed, tolerance, expanded)
 
-    def finished(self, run: Run, *, is_open: bool = False, is_steered: bool = False) -> FinishedRun:
+    def finished(self, run: Run | Pass, *, is_open: bool = False, is_steered: bool = False) -> FinishedRun:
+        if isinstance(run, Pass):
+            kernels = [(part.card, [phase for _, phase in part.order.kinds]) for part in run.score.parts]
+            notes = [*self.profile.warnings, *self._notes(kernels, run.score.tolerance)]
+            settings = self.player.policy, self.player.seed, self.expand, self.fold, run.score.tolerance
+            record = ReplayRecord(run, self.profile.metrics)
+            return FinishedRun(self.profile, run.score.network, *settings, notes, record, workload=self.workload)
         finished = self._summed_up(run, self._played(run), is_open, is_steered)
         if self.profile.has_programs:  # only now is it known which flags they wait for
             check_fits(self.player.policy, run.network.gpus, lambda: flags_waited_for(finished.profile))
@@ -93,14 +105,8 @@ class Prelude:
     def _summed_up(self, run: Run, played: ProfileData, is_open: bool, is_steered: bool) -> FinishedRun:
         player, tolerance = self.player, self.player.tolerance
         used = run.leeway.tolerance if tolerance or run.leeway.was_used else 0.0
-        warnings = [
-            *played.warnings,
-            *run.host.warnings,
-            *_notes(run, player.planner, used if tolerance is None else 0),
-        ]
-        if basis := basis_note(player.network):
-            warnings.append(Note(basis, "unmeasured"))
-        warnings += [Note(each, "idle_key") for each in idle_keys(player.network)]
+        kernels = cast(ComputeHandler, run.handlers[Compute]).at_measured_rates.values()
+        warnings = [*played.warnings, *run.host.warnings, *self._notes(kernels, used), *_many_writes(run)]
         record = Recording(run, player.expanded or run.matching, played.metrics)
         source = STEERED if is_steered else self.profile if self.profile.has_programs else None
         settings = player.policy, player.seed, self.expand, self.fold and not is_open, used
@@ -109,31 +115,63 @@ class Prelude:
             network = network.with_settings(network.seed, link_changes=changes)
         return FinishedRun(played, network, *settings, warnings, record, source, workload=self.workload)
 
+    def _notes(self, kernels: Iterable[tuple[Accelerator, Iterable[Phase]]], tolerance_used: float) -> Iterator[Note]:
+        planner, network = self.player.planner, self.player.network
+        kinds: dict[int, tuple[Accelerator, set[tuple[str, str | None]]]] = {}
+        for card, phases in kernels:
+            own = {(each.kind, each.dtype) for each in phases if type(each) is Compute and each.kind}
+            kinds.setdefault(id(card), (card, set()))[1].update(own)
+        for card, own in kinds.values():
+            if own and (borrowed := borrowed_note(card, sorted(own, key=str))):
+                yield Note(borrowed, "borrowed_rates")
+        if planner.avoided_switch:
+            yield Note(
+                "Expanded collectives don't reduce in the switch, which polls no flags; the real library may.",
+                "avoided_switch",
+            )
+        if not network.has_packets and network.links.buffer.min(initial=math.inf) < math.inf:
+            yield Note("The links' buffers have no effect, since only switching=packets has queues.", "unused_buffer")
+        if tolerance_used and self.player.tolerance is None:
+            yield Note(
+                f"An exact run would be slow, so times were found to a tolerance of {tolerance_used:.0%}. "
+                "Set the tolerance to 0 for an exact run.",
+                "tolerance",
+            )
+        if held := next((plan for plan in planner.plans if plan.is_held_by_buffer), None):
+            yield Note(
+                f"A channel has only its buffer in flight, so distance limits the rate of {held.kind}. "
+                "Raise channel_buffer, as you would NCCL_BUFFSIZE.",
+                "channel_buffer",
+            )
+        if basis := basis_note(network):
+            yield Note(basis, "unmeasured")
+        yield from (Note(each, "idle_key") for each in idle_keys(network))
 
-def _notes(run: Run, planner: Planner, tolerance_taken: float) -> Iterator[Note]:
-    for accelerator, kernels in cast(ComputeHandler, run.handlers[Compute]).at_measured_rates.values():
-        if borrowed := borrowed_note(accelerator, sorted(kernels, key=str)):
-            yield Note(borrowed, "borrowed_rates")
-    if planner.avoided_switch:
-        yield Note(
-            "Expanded collectives don't reduce in the switch, which polls no flags; the real library may.",
-            "avoided_switch",
-        )
-    if not run.network.has_packets and run.network.links.buffer.min(initial=math.inf) < math.inf:
-        yield Note("The links' buffers have no effect, since only switching=packets has queues.", "unused_buffer")
-    if tolerance_taken:
-        yield Note(
-            f"An exact run would be slow, so times were found to a tolerance of {tolerance_taken:.0%}. "
-            "Set the tolerance to 0 for an exact run.",
-            "tolerance",
-        )
+
+def played_again(run: FinishedRun, work: WorkloadLike, machine: TopologyLike, policy: PolicyLike) -> FinishedRun:
+    """Play something with the seed and the options of a run."""
+    prelude = Prelude(work, machine, policy, seed=run.seed, tolerance=run.tolerance, expand=run.expand, fold=run.fold)
+    return prelude.finished(prelude.player.play(run.fold))
+
+
+def with_replay(run: FinishedRun) -> FinishedRun:
+    """A stored replay has only its sample's rows. Let it be replayed for the others', if they are ever asked for."""
+    record = run.record
+    if not (isinstance(record, StoredRecord) and record.alike and record.alike.own_totals is not None):
+        return run
+
+    @cache
+    def replay() -> Replay:
+        again = played_again(run, Profile(run.work), Topology(run.network), run.sync).record
+        if not again.replay or again.makespan != record.makespan:
+            raise InputError("this result keeps the phases of a sample of its GPUs. Simulate it again for all of them")
+        return again.replay()
+
+    return replace(run, record=replace(record, replay=replay))
+
+
+def _many_writes(run: Run) -> Iterator[Note]:
     plans = Counter(started.run.plan for started in run.collective_handler.started.values())
-    if held := next((plan for plan in planner.plans if plan.is_held_by_buffer), None):
-        yield Note(
-            f"A channel has only its buffer in flight, so distance limits the rate of {held.kind}. "
-            "Raise channel_buffer, as you would NCCL_BUFFSIZE.",
-            "channel_buffer",
-        )
     posted = sum(len(actor.outbox.sent) for actor in run.actors())
     writes = posted + sum(plan.timing.write_count * times for plan, times in plans.items())
     if writes > MOST_ROWS and not run.alike():

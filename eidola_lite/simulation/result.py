@@ -24,6 +24,7 @@ from eidola_lite.results.link_events import changes_by_time
 from eidola_lite.results.overview import notebook_html
 from eidola_lite.results.unfolding import MOST_ROWS
 from eidola_lite.simulation.changes import quick_savings, savings_of
+from eidola_lite.simulation.play import with_replay
 from eidola_lite.sync.policy import Policy
 from eidola_lite.topology import Topology
 from eidola_lite.units import show_time
@@ -71,7 +72,7 @@ class Result:
     """
 
     def __init__(self, run: FinishedRun, inputs: Set[str] = frozenset()) -> None:
-        self.run = run
+        self.run = with_replay(run)
         self._inputs = inputs
         """The files that the run was made from, which no saver may replace."""
 

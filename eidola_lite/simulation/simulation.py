@@ -154,8 +154,12 @@ class Simulation:
             >>> Simulation("handoff", "pair").flag(1, "ready")
             0
         """
+        network = self._prelude.player.network
+        network.check_gpus([gpu])
+        if self._result and not self._started:  # a replay keeps no flags, and in it they only count
+            writes = self._result.run.unfolded.table("posted")
+            return int(((writes["dst"] == network.place_of[gpu]) & (writes["flag"] == name)).sum())
         run = self._run
-        run.network.check_gpus([gpu])
         owner = run.gpus.get(run.paths.played_for(gpu))
         flag = owner.flags.get(text(name, "a flag's name")) if owner else None
         return flag.value_at(run.env.now) if flag else 0
@@ -175,9 +179,10 @@ class Simulation:
             >>> sim.load("0-1"), sim.load("1-0")
             (100000000000.0, 0.0)
         """
-        run, number = self._run, link_named(self._prelude.machine, link)
+        number = link_named(self._prelude.machine, link)
         if self._result:
             return 0.0
+        run = self._run
         bandwidth = run.network.links.bandwidth.item(number)
         collectives = (started.run for started in run.collective_handler.started.values())
         load = run.links.load(number) * bandwidth + sum(
@@ -280,9 +285,9 @@ class Simulation:
             if is_open:
                 stepping.play_on(self._run, lambda: False)
                 self._run.finish()
-            else:
-                self._started = self._prelude.player.play(self._prelude.fold)
-            finished = self._prelude.finished(self._run, is_open=is_open, is_steered=self._is_steered)
+            played = self._run if is_open else self._prelude.player.play(self._prelude.fold)
+            self._started = played if isinstance(played, Run) else None
+            finished = self._prelude.finished(played, is_open=is_open, is_steered=self._is_steered)
             self._result = Result(finished, inputs_of(self._prelude))
 
     def _to_the_event(self, event: Event) -> None:

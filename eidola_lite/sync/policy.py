@@ -260,9 +260,12 @@ class Policy(ABC):
 def treats_gpus_alike(policy: Policy) -> bool:
     """Say whether the policy is sure to wait in the same way on every GPU, and to draw no random numbers.
 
-    A user's class may do anything, even if it is derived from one of ours.
+    Only `wait` learns which GPU it is on. If that is a user's, it may do anything.
     """
-    return type(policy).__module__.startswith("eidola_lite.") and policy._treats_gpus_alike()
+    return (
+        getattr(type(policy).wait, "__globals__", {}).get("__name__", "").startswith("eidola_lite.")
+        and policy._treats_gpus_alike()
+    )
 
 
 def check_fits(policy: Policy, gpus: Collection[int], flags: Callable[[], Collection[str]]) -> None:

@@ -193,8 +193,14 @@ def test_contended_ranks_are_told_apart_only_as_far_as_their_schedule_differs():
     assert folded.gpus.finish_s.tolist() == pytest.approx(full.gpus.finish_s.tolist(), rel=1e-4)
 
 
-def test_a_users_policy_is_not_folded():
-    assert played(el.simulate(shift(8), "switch:gpus=8", random_cases.Patient())) == 8
+def test_a_users_policy_is_folded_unless_it_sees_the_waiter():
+    class Partial(el.sync.Spin):
+        def wait(self, waiter):
+            yield from super().wait(waiter)
+            yield waiter.until(waiter.now + waiter.gpu)
+
+    assert played(el.simulate(shift(8), "switch:gpus=8", random_cases.Patient())) == 1
+    assert played(el.simulate(shift(8), "switch:gpus=8", Partial())) == 8
 
 
 def test_a_folded_result_is_saved_and_pickled_whole(tmp_path):

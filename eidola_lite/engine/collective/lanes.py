@@ -11,14 +11,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from eidola_lite.collectives.timetable import Timing
+from eidola_lite.collectives.timetable import PER_LANE, Timing
 from eidola_lite.engine.links import Pipe
 from eidola_lite.engine.scale.colours import Colours, mix
 from eidola_lite.units import Floats, Ints
 
 _MOST_REFINEMENTS = 600
 """Each tells gates apart that are one more lane away from a difference."""
-_PER_LANE = ("src", "dst", "routes", "first", "steps", "bytes", "alone", "duration", "delay")
 
 
 class PlayedLanes:
@@ -36,7 +35,7 @@ class PlayedLanes:
         gates, self.gate_of = _first_of_each(gate_colours)
         self.timing = replace(
             full,
-            **{name: getattr(full, name)[lanes] for name in _PER_LANE},
+            **{name: getattr(full, name)[lanes] for name in PER_LANE},
             src_gate=self.gate_of[full.src_gate[lanes]],
             dst_gate=self.gate_of[full.dst_gate[lanes]],
             gate_rank=leaders[gates],

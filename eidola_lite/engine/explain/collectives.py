@@ -30,7 +30,7 @@ class Alone(NamedTuple):
 
 
 class CollectiveTerms:
-    def __init__(self, planner: Planner | None, link_use: LinkUse) -> None:
+    def __init__(self, planner: Planner | None, link_use: LinkUse | None = None) -> None:
         self._planner, self._link_use = planner, link_use
         self._alone: dict[Plan, Alone] = {}
 
@@ -48,6 +48,7 @@ class CollectiveTerms:
         added = until - since - latency - bandwidth
         if added <= 2 * started.run.plan.layout.rounds:  # no more than rounding
             return {"bandwidth": bandwidth, "latency": latency}
+        assert self._link_use
         by_others = added * self._link_use.share_of_others_with_collective(started, since, until, latency + bandwidth)
         return {"bandwidth": bandwidth + added - by_others, "contention": by_others, "latency": latency}
 

@@ -12,11 +12,11 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from eidola_lite.collectives.matching import Matching
 from eidola_lite.engine.explain.ties import NEAR_TIE, share_of_second
-from eidola_lite.engine.explain.walk import Piece, Rival, Walk
+from eidola_lite.engine.explain.walk import Chain, Piece, Rival, Walk
 from eidola_lite.engine.stream import Actor, PlayedPhase
 
 if TYPE_CHECKING:
@@ -38,9 +38,14 @@ def main_chain(run: Run, expanded: Matching | None = None) -> Walk:
 
 def critical_path(run: Run, expanded: Matching | None = None) -> list[Piece]:
     """Give the pieces of the critical path in the order of time, with the blame for near ties shared."""
-    walk = main_chain(run, expanded)
+    return shared_with_rivals(main_chain(run, expanded), _rivals_at_the_end(run))
+
+
+def shared_with_rivals(walk: Chain[Any], at_the_end: list[Rival]) -> list[Piece]:
+    """Give the pieces of a finished walk, of which the rivals that nearly tie have taken their parts."""
     pieces, starts = walk.pieces, [piece.start for piece in walk.pieces]
-    ties = sorted(_near_ties(walk, [*_rivals_at_the_end(run), *walk.rivals], starts), key=lambda tie: -tie.amount)
+    rivals = [*at_the_end[: 2 * _MOST_RIVALS_AT_THE_END], *walk.rivals]
+    ties = sorted(_near_ties(walk, rivals, starts), key=lambda tie: -tie.amount)
     tie_at: list[_Tie | None] = [None] * len(pieces)
     for tie in ties:
         if not any(tie_at[tie.first : tie.end]):  # no stretch gives its time away twice
@@ -84,7 +89,7 @@ class _Tie(NamedTuple):
     """Each of the rival's terms gets this share of what is given."""
 
 
-def _near_ties(main: Walk, rivals: list[Rival], starts: list[int]) -> Iterable[_Tie]:
+def _near_ties(main: Chain[Any], rivals: list[Rival], starts: list[int]) -> Iterable[_Tie]:
     on_path, steps = set(main.phases), 0
     for rival in rivals:
         if rival.time < NEAR_TIE * rival.joins_at or steps > _MOST_STEPS_OF_ALL_RIVALS:

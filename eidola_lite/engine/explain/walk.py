@@ -8,9 +8,10 @@ through that phase, and says which phase caused it. Ties go to the lowest GPU, a
 from __future__ import annotations
 
 import copy
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Self, TypeVar, cast
 
 from eidola_lite.collectives.matching import Matching
 from eidola_lite.engine.explain.collectives import Alone, CollectiveTerms
@@ -28,6 +29,8 @@ from eidola_lite.units import HALF
 
 if TYPE_CHECKING:
     from eidola_lite.engine.run import Run
+
+Step = TypeVar("Step")
 
 
 class Piece(NamedTuple):
@@ -47,23 +50,45 @@ class Rival(NamedTuple):
 
     joins_at: int
     time: int
-    first_step: Callable[[Walk], PlayedPhase | None]
+    first_step: Callable[[Any], Any]
+    """It takes a new walk to the end of a phase, and gives that."""
 
     @classmethod
     def ending_with(cls, joins_at: int, played: PlayedPhase) -> Rival:
         return cls(joins_at, played.end, lambda _: played)
 
 
-class Walk:
-    """The state of one walk, and the steps that several handlers have in common."""
+class Chain(ABC, Generic[Step]):
+    """What any walk has. A `Step` is the end of one phase."""
 
-    def __init__(self, run: Run, expanded: Matching | None) -> None:
-        self.time = run.makespan
+    def __init__(self, time: int) -> None:
+        self.time = time
         """All that is later has been explained."""
         self.pieces: list[Piece] = []
-        self.phases: list[PlayedPhase] = []
+        self.phases: list[Step] = []
         """The walk has passed the ends of these phases."""
         self.rivals: list[Rival] = []
+
+    @abstractmethod
+    def follow(self, played: Step | None) -> Iterator[Step]:
+        """Go on from a phase's end to the start of the run. Each phase is yielded before it is explained."""
+
+    def branch(self, time: int) -> Self:
+        """Start a new walk from `time`, which shares what this one has worked out."""
+        other = copy.copy(self)
+        Chain.__init__(other, time)
+        return other
+
+    def note_rival(self, time: int, first_step: Callable[[Self], Step | None]) -> None:
+        """Note that something else was awaited here too, and had come at `time`."""
+        self.rivals.append(Rival(self.time, time, first_step))
+
+
+class Walk(Chain[PlayedPhase]):
+    """The state of one walk through a run, and the steps that several handlers have in common."""
+
+    def __init__(self, run: Run, expanded: Matching | None) -> None:
+        super().__init__(run.makespan)
         self._handlers, self._further = run.handlers, run.link_log.further
         self._expanded = expanded.all if expanded and expanded is not run.matching else []
         self._inside: tuple[int, Alone] | None = None
@@ -74,22 +99,19 @@ class Walk:
         self.collectives = CollectiveTerms((expanded or run.matching).planner, self._link_use)
 
     def follow(self, played: PlayedPhase | None) -> Iterator[PlayedPhase]:
-        """Go on from a phase's end to the start of the run. Each phase is yielded before it is explained."""
         while played and self.time:
             yield played
             played = self._handlers[type(played.phase)].explain(self, played, played.phase)
         self.leave_expanded()
 
-    def branch(self, time: int) -> Walk:
-        """Start a new walk from `time`, which shares what this one has worked out."""
-        other = copy.copy(self)
-        other.time, other.pieces, other.phases, other.rivals, other._inside = time, [], [], [], None
+    def branch(self, time: int) -> Self:
+        other = super().branch(time)
+        other._inside = None
         return other
 
-    def note_rival(self, time: int, first_step: Callable[[Walk], PlayedPhase | None]) -> None:
-        """Note that something else was awaited here too, and had come at `time`."""
+    def note_rival(self, time: int, first_step: Callable[[Self], PlayedPhase | None]) -> None:
         if self._inside is None:
-            self.rivals.append(Rival(self.time, time, first_step))
+            super().note_rival(time, first_step)
 
     def explain(self, since: int, term: str, actor: Actor, what: str) -> None:
         """Give the time back to `since`, if there is any, to one term."""

@@ -37,8 +37,8 @@ class ComputeHandler(Handler[Compute], plays=Compute):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self._work: dict[tuple[int, int], Demand] = {}
-        self.at_measured_rates: dict[int, tuple[Accelerator, set[tuple[str, str | None]]]] = {}
-        """This has each accelerator with the kinds and dtypes of the kernels that ran at its measured rates."""
+        self.at_measured_rates: dict[int, tuple[Accelerator, list[Compute]]] = {}
+        """This has each accelerator with the kernels that ran at its measured rates."""
 
     def check(self, phase: Compute, gpu: GPU) -> None:
         if phase.duration is None:
@@ -52,7 +52,7 @@ class ComputeHandler(Handler[Compute], plays=Compute):
             cost = kernel_cost(gpu.accelerator, phase.flops, phase.bytes, phase.dtype, phase.kind)
             work = self._work[key] = Demand(cost.compute_s * PS, cost.memory_s * PS, picoseconds(cost.floor_s))
             if phase.kind:
-                self.at_measured_rates.setdefault(key[1], (gpu.accelerator, set()))[1].add((phase.kind, phase.dtype))
+                self.at_measured_rates.setdefault(key[1], (gpu.accelerator, []))[1].append(phase)
         return work
 
     def play(self, actor: Actor, phase: Compute) -> Iterable[Event]:
@@ -68,12 +68,7 @@ class ComputeHandler(Handler[Compute], plays=Compute):
         yield gpu.need_resources().run(compute, memory, in_workgroup=False)
 
     def facts(self, phase: Compute, gpu: GPU) -> Facts:
-        if collective_ended_by(phase) is not None:
-            return Facts(Collective.op, phase.name)
-        if phase.duration is not None:
-            return Facts(phase.op, phase.name, fixed=picoseconds(phase.duration))
-        at_peak = kernel_cost(gpu.accelerator, phase.flops, 0, phase.dtype)
-        return Facts(phase.op, phase.name, flops=phase.flops, bytes=phase.bytes, flops_time=at_peak.compute_s * PS)
+        return compute_facts(phase, gpu.accelerator)
 
     def explain(self, walk: Walk, played: PlayedPhase, phase: Compute) -> PlayedPhase | None:
         actor, what = played.actor, phase.name or phase.op
@@ -89,7 +84,7 @@ class ComputeHandler(Handler[Compute], plays=Compute):
         # Rounding can leave a picosecond or two that no sharing caused.
         if walk.time - began > alone + 1 and (not actor.kernel or walk.neighbours.disturb(played)):
             walk.explain(began + alone, "contention", actor, what)
-        walk.split(began, _blame(compute, memory), actor, what)
+        walk.split(began, kernel_blame(compute, memory), actor, what)
         walk.explain(played.start, "launch", actor, what)
         return walk.to_cause(played)
 
@@ -102,7 +97,16 @@ class ComputeHandler(Handler[Compute], plays=Compute):
         return max(one_unit, all_compute) if compute else 0, max(one_workgroup, all_memory) if memory else 0
 
 
-def _blame(compute: float, memory: float) -> dict[str, float]:
+def compute_facts(phase: Compute, accelerator: Accelerator) -> Facts:
+    if collective_ended_by(phase) is not None:
+        return Facts(Collective.op, phase.name)
+    if phase.duration is not None:
+        return Facts(phase.op, phase.name, fixed=picoseconds(phase.duration))
+    at_peak = kernel_cost(accelerator, phase.flops, 0, phase.dtype)
+    return Facts(phase.op, phase.name, flops=phase.flops, bytes=phase.bytes, flops_time=at_peak.compute_s * PS)
+
+
+def kernel_blame(compute: float, memory: float) -> dict[str, float]:
     """Blame the longer of the two. The other takes up to half as it comes near, since it would be the limit next."""
     second = share_of_second(max(compute, memory), min(compute, memory))
     if compute >= memory:

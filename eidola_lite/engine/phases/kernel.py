@@ -7,21 +7,27 @@ from typing import TYPE_CHECKING
 
 from simpy import Event
 
+from eidola_lite.catalog import Accelerator
 from eidola_lite.engine.gpu import GPU
 from eidola_lite.engine.phases.handler import Handler, Parts
 from eidola_lite.engine.stream import Actor, PlayedPhase, Steps
 from eidola_lite.profiles import Kernel, Launch
+from eidola_lite.topology.device import Device
 from eidola_lite.units import picoseconds
 
 if TYPE_CHECKING:
     from eidola_lite.engine.explain.walk import Walk
 
 
-def _launch_cost(gpu: GPU, given: float | None, in_graph: bool) -> int:
+def launch_cost(accelerator: Accelerator, device: Device | None, given: float | None, in_graph: bool) -> int:
     if given is not None:
         return picoseconds(given)
-    share = gpu.device["graph_launch"] if in_graph and gpu.device else 1
-    return picoseconds(gpu.accelerator.launch_cost * share)
+    share = device["graph_launch"] if in_graph and device else 1
+    return picoseconds(accelerator.launch_cost * share)
+
+
+def _launch_cost(gpu: GPU, given: float | None, in_graph: bool) -> int:
+    return launch_cost(gpu.accelerator, gpu.device, given, in_graph)
 
 
 class LaunchHandler(Handler[Launch], plays=Launch):

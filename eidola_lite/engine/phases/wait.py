@@ -178,5 +178,5 @@ def _missed(played: PlayedPhase) -> list[str]:
 
 def flags_waited_for(profile: ProfileData) -> set[str]:
     """Give the flags that a profile waits for, by their names as its author wrote them."""
-    phases = (phase for role in profile.roles for phase in role.phases)
+    phases = (phase for role in profile.plain_roles for phase in role.phases)
     return {as_written(flag) for phase in phases for flag in flags_awaited_by(phase)}

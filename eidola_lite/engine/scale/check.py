@@ -17,9 +17,7 @@ from eidola_lite.engine.phases.collective import Started
 from eidola_lite.engine.scale.folded_run import FoldedRun
 from eidola_lite.engine.scale.misplacement import Misplacement
 from eidola_lite.engine.stream import Actor
-
-_NOTICED = 0.01
-"""A collective that takes more than this share of the run must also be within five tolerances of its own time."""
+from eidola_lite.engine.tolerance import NOTICED
 
 
 class _Step(NamedTuple):
@@ -44,7 +42,7 @@ def groups_to_unfold(run: FoldedRun, tolerance: float) -> set[Hashable]:
     allowed = tolerance / 2 * run.makespan  # the other half is for the sharing of links
     first, last, end = np.array([(min(c.run.starts), c.run.last_start, max(c.run.finishes)) for c in collectives]).T
     of_own_time = 5 * tolerance / 2 * (end - last)
-    unnoticed = _NOTICED * run.makespan - (end - last)
+    unnoticed = NOTICED * run.makespan - (end - last)
     failed, on_links, misplacement = set(), [], Misplacement(run)
     for started in sharing:
         if (origin := origins[started]) not in failed:

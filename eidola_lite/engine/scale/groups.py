@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,7 +24,7 @@ BY_BYTES, BY_SCHEDULE, BY_POSITION = range(3)
 
 
 class Irregular(Exception):
-    """Groups that folding does not handle. Played in full, they run or get their error."""
+    """Work that a shortcut does not handle. Played in full, it runs or gets its error."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Batch:
 
 
 def batches_of(
-    roles: list[Role], shapes: list[int], network: Network, planner: Planner, detail: Mapping[Hashable, int]
+    roles: Sequence[Role], shapes: list[int], network: Network, planner: Planner, detail: Mapping[Hashable, int]
 ) -> list[Batch]:
     slot_of: dict[int, dict[int, int]] = defaultdict(dict)
     by_origin: dict[tuple[int, int], list[Peers]] = defaultdict(list)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from itertools import islice
 
@@ -13,7 +13,7 @@ from eidola_lite.profiles.roles import Role
 from eidola_lite.profiles.streams import rewrite_alike
 
 
-def shapes_of(roles: list[Role]) -> list[int]:
+def shapes_of(roles: Sequence[Role]) -> list[int]:
     """A number for each role, equal for roles whose phases differ in their peers alone.
 
     Cheap looks come first, so that work which differs is not compared in full.
@@ -30,7 +30,7 @@ def shapes_of(roles: list[Role]) -> list[int]:
     return shapes
 
 
-def _split(part: list[int], roles: list[Role], look: Callable[[Role], Hashable]) -> list[list[int]]:
+def _split(part: list[int], roles: Sequence[Role], look: Callable[[Role], Hashable]) -> list[list[int]]:
     if len(part) == 1:
         return [part]
     by_look = defaultdict(list)

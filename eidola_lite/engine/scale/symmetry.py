@@ -7,7 +7,7 @@ class splits any more, all members of a class see the same, so they do the same 
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
@@ -29,7 +29,7 @@ _MOST_ROUNDS = 200
 
 
 def fold(
-    roles: list[Role], network: Network, pairs: Pairs, planner: Planner, detail: Mapping[Hashable, int]
+    roles: Sequence[Role], network: Network, pairs: Pairs, planner: Planner, detail: Mapping[Hashable, int]
 ) -> Folding | None:
     """Find the coarsest classes, or None where folding would save little.
 
@@ -61,7 +61,7 @@ def _cannot_fold(role: Role, network: Network) -> bool:
 
 class _Colouring:
     def __init__(
-        self, roles: list[Role], shapes: list[int], network: Network, pairs: Pairs, batches: list[Batch]
+        self, roles: Sequence[Role], shapes: list[int], network: Network, pairs: Pairs, batches: list[Batch]
     ) -> None:
         self._pairs, self._batches = pairs, batches
         shape_of = np.full(len(network.gpus), -1)

@@ -40,7 +40,7 @@ class GpuRow:
 
 def rows_to_show(run: FinishedRun, span: int, gpus: Sequence[int] | None = None, fold: bool = True) -> list[GpuRow]:
     """A row for each of `gpus`, or else for each set of GPUs that look alike when `span` picoseconds are in view."""
-    title_of = {gpu: role.title for role in run.profile.roles for gpu in role.gpus}
+    title_of = {gpu: role.title for role in run.profile.plain_roles for gpu in role.gpus}
 
     def titled(row: GpuRow) -> GpuRow:
         title, *others = {title_of.get(gpu, "") for gpu in row.gpus}

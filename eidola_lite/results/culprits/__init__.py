@@ -17,8 +17,8 @@ from eidola_lite.results.culprits.gpus import Peers, SlowGpu
 from eidola_lite.results.culprits.links import SlowLink, slow_links
 from eidola_lite.results.culprits.mending import Mending
 from eidola_lite.results.culprits.order import Order
-from eidola_lite.results.culprits.slack import Savings, Slack
-from eidola_lite.results.record import Record
+from eidola_lite.results.culprits.slack import Slack
+from eidola_lite.results.record import Record, Savings
 from eidola_lite.topology.network import Network
 from eidola_lite.units import PS, Floats
 
@@ -46,7 +46,9 @@ def find_culprits(record: Record, network: Network) -> list[Culprit]:
     suspects: list[Suspect] = [*peers.slow_gpus(), *slow_links(record, network)]
     if not suspects:
         return []
-    slack, beside_waits = Slack(order, record), peers.lost_beside_waits()
+    # A replay's sample lacks some of those who were waited for, but the replay itself has all.
+    slack = record.replay() if record.replay else Slack(order, record)
+    beside_waits = np.zeros(len(order.place)) if record.replay else peers.lost_beside_waits()
 
     @cache
     def saved_on(links: tuple[SlowLink, ...]) -> tuple[Floats, Floats]:

@@ -8,26 +8,16 @@ length of the shortest path through slacks and savings.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from eidola_lite.results.columns import numbered, starts_of_runs
 from eidola_lite.results.culprits.order import Order
-from eidola_lite.results.record import Record
-from eidola_lite.units import Floats, Ints
+from eidola_lite.results.record import Record, Savings
+from eidola_lite.units import Ints
 
 _BEGINNING, _END = 0, 1
-
-
-class Savings(NamedTuple):
-    """The picoseconds that are taken off each row of the record's tables."""
-
-    phases: Floats
-    late_starts: Floats
-    """By so much earlier a phase may start, if it starts at a set time."""
-    writes: Floats
-    collectives: Floats
 
 
 class Slack:

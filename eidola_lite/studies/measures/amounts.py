@@ -24,7 +24,7 @@ def amount_of_work(result: Result) -> dict[str, float]:
     if tokens := result.metrics.get("tokens"):
         return {"tokens": tokens}
     flops = most_bytes = 0.0
-    for role in result.run.profile.roles:
+    for role in result.run.profile.plain_roles:
         plays: Counter[int] = Counter()
         for sequence in sequences(role.streams):
             plays.update(map(id, sequence))

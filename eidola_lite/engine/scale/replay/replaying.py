@@ -1,0 +1,141 @@
+"""The passes of a replay, and its check: it stands only if what it had to estimate makes little difference."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from eidola_lite.engine.run import Run
+from eidola_lite.engine.scale.replay.calls import Meeting
+from eidola_lite.engine.scale.replay.clocks import Delays, Pass
+from eidola_lite.engine.scale.replay.crowding import crowding
+from eidola_lite.engine.scale.replay.messages import Awaiting, Sending
+from eidola_lite.engine.scale.replay.parts import Draws, Part
+from eidola_lite.engine.scale.replay.score import Score
+from eidola_lite.engine.tolerance import NOTICED
+from eidola_lite.profiles.data import ProfileData
+from eidola_lite.profiles.noise import NoisyRoles
+from eidola_lite.units import LONGEST_S, PS, Floats
+
+_MOST_CLOCKS = 100_000_000
+_SPOT_CHECKS = 3
+_NEGLIGIBLE = 0.02
+"""Of the tolerance."""
+
+
+def effort_of(profile: ProfileData) -> float:
+    """Estimate a replay's time, in phases that the engine would play meanwhile. It is endless if too large."""
+    effort = profile.phase_count / 3000 if profile.phase_count <= _MOST_CLOCKS else math.inf
+    for role in profile.plain_roles:
+        repeats = role.phases_each > 2 * len(role.phases)
+        effort += len(role.phases) / 2 + role.phases_each / (10 if repeats else 2)
+    return effort
+
+
+def replayed(
+    score: Score, noise: NoisyRoles | None, fold_with: Callable[[NoisyRoles | None], Run | None]
+) -> Pass | None:
+    """Replay within the tolerance, if that can be done.
+
+    Where collectives slow each other too much to estimate, the engine folds the work with less noise, to learn by how
+    much. The replay must then only estimate what the noise changes about that.
+    """
+    draws = _draws(score, noise)
+    if (played := _checked(score, draws, {}, {})) or noise is None:
+        return played
+    for less in [None, noise.steady()] if noise.is_random and noise.noise.stragglers else [None]:
+        if run := fold_with(less):
+            known = _lost_in(run, score)
+            usual = crowding(Pass(score, _draws(score, less), known), list(score.meetings))
+            if played := _checked(score, draws, known, usual):
+                return played
+    return None
+
+
+def _draws(score: Score, noise: NoisyRoles | None) -> dict[Part, Draws]:
+    return {part: Draws.of(part, noise) for part in score.parts}
+
+
+def _checked(score: Score, draws: dict[Part, Draws], known: Delays, usual: Delays) -> Pass | None:
+    """Replay with the `known` delays of collectives, which hold the `usual` crowding. None if it is in doubt.
+
+    The first pass has no other delays. The second adds those that are estimated from the first, and is the answer.
+    """
+    tolerance = score.tolerance
+    played = Pass(score, draws, known)
+    first, makespan = played.finishes, played.makespan
+    allowed = 0.8 * tolerance * makespan - _left_out(score)
+    crowded = _total(
+        crowding(played, [*score.meetings, *score.post.sendings]), {op: -delays for op, delays in usual.items()}
+    )
+    if (
+        allowed < 0
+        or makespan > LONGEST_S * PS
+        or any(_is_in_doubt(op, crowded[op], makespan, tolerance) for op in crowded)
+    ):
+        return None
+    known = _total(known, _corrections(played, _NEGLIGIBLE * tolerance * makespan))
+    if not known and not crowded:
+        return played
+    del played  # two passes may not fit in memory
+    played = Pass(score, draws, _total(known, crowded))
+    doubt = np.abs(played.finishes - first).max()
+    if doubt > allowed and not usual and any(type(op) is Sending for op in crowded):
+        # Among writes alone the estimate is good, so it may make any difference, if it is the same a second time.
+        among_writes = crowding(played, list(score.post.sendings))
+        doubt = np.abs(played.finishes - Pass(score, draws, _total(known, among_writes)).finishes).max()
+    return played if doubt <= allowed else None
+
+
+def _total(*several: Delays) -> Delays:
+    ops = dict.fromkeys(op for delays in several for op in delays)
+    return {op: sum(delays[op] for delays in several if op in delays) for op in ops}  # type: ignore[misc]
+
+
+def _left_out(score: Score) -> float:
+    """Bound what no pass plays: how a policy's reaction varies, and that writes take memory bandwidth from kernels."""
+    totals = []
+    for part in score.parts:
+        uses_memory = any(getattr(op, "memory", 0) for op in part.ops)
+        for_a_byte = 2 * PS / part.card.require("memory_bandwidth") if uses_memory else 0
+        doubts: dict[object, float] = {op: op.reaction.doubt for op in part.rows_of if type(op) is Awaiting}
+        doubts |= {op: op.write.bytes * for_a_byte for op in part.rows_of if type(op) is Sending}
+        totals.append(sum(doubt * len(part.rows_of[op]) for op, doubt in doubts.items()))
+    return 2 * max(totals)  # a chain may also pass through other parts, on its way there and back
+
+
+def _is_in_doubt(op: Meeting | Sending, delays: Floats, makespan: float, tolerance: float) -> bool:
+    """A collective that is long enough to be noticed must be within five tolerances of its own time."""
+    is_noticed = op.duration + delays > NOTICED * makespan
+    return type(op) is Meeting and bool((is_noticed & (np.abs(delays) > 5 * tolerance * op.duration)).any())
+
+
+def _corrections(played: Pass, negligible: float) -> Delays:
+    """Where a meeting only approximates what skew does, solve a few calls in earnest, and take their mean error."""
+    found: Delays = {}
+    for meeting in played.score.meetings:
+        if not meeting.is_exact:
+            starts = played.starts_of(meeting)
+            if np.minimum(np.ptp(starts, axis=1), meeting.duration).max(axis=1).sum() > negligible:
+                calls = np.unique(np.linspace(0, len(starts) - 1, 2 * _SPOT_CHECKS + 1).astype(int)[1::2])
+                errors = [meeting.error_at(starts[call], call % starts.shape[2]) for call in calls.tolist()]
+                found[meeting] = np.full(starts.shape[::2], np.rint(np.mean(errors)))
+    return found
+
+
+def _lost_in(run: Run, score: Score) -> Delays:
+    """Give what the collectives lost to sharing in the engine's run of the same work."""
+    known: Delays = {}
+    for meeting in score.meetings:
+        part, seat = next(iter(meeting.seats.items()))
+        stream, positions = part.order.position_of(seat.rows)
+        columns = np.unique(seat.group, return_index=True)[1]
+        played, column_of = np.unique(run.played_as[part.places[columns]], return_inverse=True)
+        actors = [run.gpus[score.network.gpus[place]].streams[stream] for place in played.tolist()]
+        runs = [[actor.details[at][0].run for actor in actors] for at in positions.tolist()]
+        own = np.array([[max(each.finishes) - each.last_start for each in row] for row in runs])
+        if (lost := own[:, column_of] - meeting.duration).any():
+            known[meeting] = lost
+    return known
