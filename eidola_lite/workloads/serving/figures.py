@@ -18,15 +18,13 @@ _LEAST_GROWTH, _LEAST_GROWTH_SHARE = 30, 0.025
 
 
 class Served:
-    """The first requests find an empty system, and the last ones an emptying one. Neither kind is measured."""
+    """The requests of a run. Only the `steady` ones are measured, or all if there are none."""
 
     def __init__(
-        self, requests: Sequence[Request], asked: RequestList, workers: int, most_at_once: int, reading_s: float
+        self, requests: Sequence[Request], asked: RequestList, steady: slice | None, workers: int, reading_s: float
     ) -> None:
-        self._asked, self._workers, count = asked, workers, len(requests)
-        warm_up, cool_down = (asked.users,) * 2 if asked.users else (max(2 * most_at_once, count // 10), most_at_once)
-        self._is_steady = not asked.is_trace and count - warm_up - cool_down >= cool_down / 2
-        self._measured = slice(warm_up, count - cool_down) if self._is_steady else slice(count)
+        self._asked, self._workers = asked, workers
+        self._is_steady, self._measured = steady is not None, steady or slice(0, None)
         self.table = _table(requests, self._measured, reading_s)
 
     def figures(self, gpus: int) -> dict[str, float | bool]:

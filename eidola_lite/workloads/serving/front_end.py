@@ -22,12 +22,14 @@ from eidola_lite.workloads.serving.collectives import WorkerCollectives
 from eidola_lite.workloads.serving.figures import Served
 from eidola_lite.workloads.serving.iterations import IterationTimer
 from eidola_lite.workloads.serving.pools import WorkerPool
-from eidola_lite.workloads.serving.requests import LEAST_ARRIVALS, RequestList
+from eidola_lite.workloads.serving.requests import LEAST_ARRIVALS, LEAST_ROUND, RequestList
 from eidola_lite.workloads.serving.workers import PrefillWorker, Request, ServingWorker, TensorGroup
 from eidola_lite.workloads.transformer.mesh import Mesh
 
 _TURNOVERS = 6
 """By default Poisson arrivals go on until there were so many times as many as were ever served at once."""
+_SHORT_WARM_UP, _LEVEL_QUEUE = 2048, 1.3
+"""A warm-up may end after so many requests, if their queue has grown by at most this factor since the first half."""
 _PROBE_TOKENS = 256
 """Workers share their times if their collectives take equally long with so many tokens."""
 
@@ -88,7 +90,10 @@ class FrontEnd:
 
         self._lengths = zip(plan.requests.prompts.tolist(), plan.requests.outputs.tolist())
         self._requests: list[Request] = []
-        self._total, self._finished, self._at_once, self._most_at_once = len(plan.requests), 0, 0, 0
+        self._total = len(plan.requests) - (plan.requests.users or 0) * plan.requests.may_stop_early
+        """The run ends once the first so many requests have. Any later ones only keep the load up until then."""
+        self._finished = self._at_once = self._most_at_once = 0
+        self._warm_up = plan.requests.users or 0
         self._for_decoder = {worker: deque[Request]() for worker in self._decoders}
         self._for_prefillers: deque[Request] = deque()
         self._to_wake: dict[ServingWorker, None] = {}
@@ -193,15 +198,25 @@ class FrontEnd:
     def finish(self, request: Request, now_s: float) -> None:
         """Note that an answer is complete. In a closed loop its user asks again at once."""
         request.end_s, self._at_once = now_s, self._at_once - 1
-        self._finished += request.number >= 0
+        counts = 0 <= request.number < self._total
+        self._finished += counts
         self._free(request.group, request.prompt + request.output)
-        if self.plan.requests.users and len(self._requests) < self._total:
+        if self.plan.requests.users and len(self._requests) < len(self.plan.requests):
             self._ask(request.group.worker)
+            if len(self._requests) == _SHORT_WARM_UP < self._warm_up and self.plan.requests.may_stop_early:
+                self._cut_warm_up_short()
         else:
             self._admit(request.group.worker)
-        if self.is_done:
+        if counts and self.is_done:
             self._to_wake = dict.fromkeys(self.worker_of.values())
             self._sum_up()
+
+    def _cut_warm_up_short(self) -> None:
+        """Many users began evenly far along, so they are steady already, unless a queue is building up."""
+        half = self._requests[: _SHORT_WARM_UP // 2]
+        then = sum(not 0 < each.first_token_at_s <= half[-1].arrival_s for each in half)
+        if sum(not each.first_token_at_s for each in self._requests) <= _LEVEL_QUEUE * then:
+            self._total, self._warm_up = self._total - self._warm_up + _SHORT_WARM_UP, _SHORT_WARM_UP
 
     def quiet_until_s(self, worker: ServingWorker) -> float:
         """Return a time before which nothing from outside reaches a decoding worker, and no link changes."""
@@ -231,8 +246,20 @@ class FrontEnd:
         return self._alike[likeness]
 
     def _sum_up(self) -> None:
-        served = Served(self._requests, self.plan.requests, len(self._decoders), self._most_at_once, self._reading_s)
+        asked, count = self.plan.requests, self._total
+        if asked.users:
+            cool_down = 0 if asked.may_stop_early else asked.users
+            steady = slice(self._warm_up, count - cool_down) if asked.starts_under_way else None
+        else:
+            steady = None if asked.is_trace else _steady_arrivals(count, self._most_at_once)
+        served = Served(self._requests[:count], asked, steady, len(self._decoders), self._reading_s)
         host = self._host
         if not host.requests:  # of several deployments in one run, the first to end reports
             host.requests, host.metrics = served.table, served.figures(len(self.worker_of)) | self.plan.memory
             host.warnings += served.warnings()
+
+
+def _steady_arrivals(count: int, most_at_once: int) -> slice | None:
+    """The first arrivals find an empty system, and the last ones an emptying one. Return the others, if enough."""
+    first, end = max(2 * most_at_once, count // 10), count - most_at_once
+    return slice(first, end) if end - first >= LEAST_ROUND * most_at_once else None

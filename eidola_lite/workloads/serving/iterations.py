@@ -71,6 +71,7 @@ class IterationTimer:
         self._own_s = interpolated(self._own_kernels_s, _KERNEL_TOLERANCE)
         self._experts_s = interpolated(self._expert_kernels_s, _KERNEL_TOLERANCE)
         self._head_s = cache(self._head_kernels_s)
+        self._decode_mixing_s = lru_cache(maxsize=2**16)(self._decode_mixing_kernels_s)
         self._prefill_mixing_s = lru_cache(maxsize=1024)(self._prefill_mixing_kernels_s)
         traffic = (collectives.all_reduce_s, collectives.logits_s, collectives.exchange_s) if collectives else ()
         timed = [interpolated(each, _COLLECTIVE_TOLERANCE) for each in traffic] or [lambda tokens: 0.0] * 3
@@ -85,7 +86,7 @@ class IterationTimer:
 
     def __call__(self, shape: BatchShape) -> IterationTime:
         weights = self._own_s(shape.tokens) + self._experts_s(shape.all_tokens) + self._head_s(shape.sequences)
-        mixing = self._decode_mixing_s(shape.decoding, shape.length) if shape.decoding else 0.0
+        mixing = self._decode_mixing_s(shape.decoding, round(shape.length)) if shape.decoding else 0.0
         host = self._gaps_s
         if shape.pieces:  # no graph has this shape, so the host launches each kernel, and may not keep up
             mixing += self._prefill_mixing_s(shape.pieces)
@@ -122,7 +123,7 @@ class IterationTimer:
     def _head_kernels_s(self, sequences: int) -> float:
         return self._seconds([*self._served.head(sequences), self._served.sampling(sequences)])
 
-    def _decode_mixing_s(self, sequences: int, length: float) -> float:
+    def _decode_mixing_kernels_s(self, sequences: int, length: float) -> float:
         served, total_s = self._served, 0.0
         for layer, count in self._mixing.items():
             total_s += count * served.decode_mixing(layer, sequences, length).cost(served.card).alone_s

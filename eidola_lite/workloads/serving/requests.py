@@ -20,8 +20,10 @@ from eidola_lite.workloads.base import Keys, at_least_one, count_of
 
 MOST_REQUESTS = 200_000
 _USUAL_USERS, _USUAL_PROMPT, _USUAL_OUTPUT = 32, 1024, 128
-_LEAST_MEASURED, _MEASURED_IF_CHEAP, _MOST_ROUNDS = 200, 2048, 8
-"""A closed loop measures whole rounds of its users: up to 8 that make at most 2,048 requests, but 200 at least."""
+_ROUNDS, _LEAST_MEASURED, _MOST_MEASURED = 8, 200, 2048
+"""By default a closed loop measures 8 requests for each user, within these bounds."""
+LEAST_ROUND = 0.25
+"""Figures are steady only if so many requests were measured for each one that is served at once."""
 LEAST_ARRIVALS, _MOST_USUAL_ARRIVALS = 4000, 40_000
 """Between these lies the number of Poisson arrivals that are played by default."""
 
@@ -50,7 +52,7 @@ class RequestList:
     @property
     def starts_under_way(self) -> bool:
         """Whether a closed loop is long enough for a steady state. Users who all began at once would stay in step."""
-        return len(self) >= 2.5 * (self.users or math.inf)
+        return len(self) >= (2 + LEAST_ROUND) * (self.users or math.inf)
 
     def under_way(self, user: int) -> tuple[int, int]:
         """Return the tokens in a user's cache at the start, and those still to come. Users are evenly far along."""
@@ -92,8 +94,8 @@ class Clients:
     def _total(self) -> int:
         if self._count or not self.users:
             return self._count or _MOST_USUAL_ARRIVALS
-        rounds = max(min(_MEASURED_IF_CHEAP // self.users, _MOST_ROUNDS), -(-_LEAST_MEASURED // self.users))
-        return (rounds + 2) * self.users  # with one round to warm up, and one to keep the load up until the end
+        measured = max(min(_ROUNDS * self.users, _MOST_MEASURED), _LEAST_MEASURED, math.ceil(LEAST_ROUND * self.users))
+        return measured + 2 * self.users  # with one round to warm up, and one to keep the load up until the end
 
     def drawn(self, where: BuildContext) -> RequestList:
         """Return the requests of the run with this seed. The first ones don't depend on how many there are."""
@@ -105,7 +107,7 @@ class Clients:
         else:
             prompts, outputs = (self._lengths(where, *each) for each in zip(("prompts", "outputs"), self._means))
         if not self.rate:
-            return RequestList(prompts, outputs, users=self.users)
+            return RequestList(prompts, outputs, users=self.users, may_stop_early=not self._count)
         # Each block of arrivals takes exactly its expected time, so that chance does not change the load.
         blocks = where.random("arrivals").exponential(size=(-(-count // LEAST_ARRIVALS), LEAST_ARRIVALS))
         gaps_s = (blocks / blocks.mean(axis=1, keepdims=True)).ravel()[:count] / self.rate

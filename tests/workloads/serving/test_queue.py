@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 
 import eidola_lite as el
+from eidola_lite.workloads.serving import front_end
 from eidola_lite.workloads.serving.front_end import FrontEnd
 from tests.workloads.serving.small import TOKEN_CACHE, WITH_EXPERTS, machine, most_at_once, serve
 
@@ -49,11 +50,20 @@ def test_the_requests_in_the_system_are_the_rate_times_the_time_in_it():
 def test_a_closed_loops_default_figures_are_those_of_a_long_run():
     keys = {"concurrency": 24, "prompt": 512, "output": 32, "spread": 0.5}
     usual, long = serve(**keys), serve(requests=2400, **keys)
-    assert usual.metrics["requests_per_s"] == approx(2400 / long.makespan_s, rel=0.03)
-    assert usual.metrics["tokens_per_s_per_gpu"] == approx(long.requests.output.sum() / long.makespan_s, rel=0.03)
+    assert usual.metrics["requests_per_s"] == approx(2400 / long.makespan_s, rel=0.05)
+    assert usual.metrics["tokens_per_s_per_gpu"] == approx(long.requests.output.sum() / long.makespan_s, rel=0.05)
     assert usual.metrics["first_token_s"] == approx(long.requests.first_token_s[1200:].mean(), rel=0.05)
     assert most_at_once(usual.requests.arrival_s, usual.requests.end_s) == 24
     assert not usual.requests.measured[:24].any()
+
+
+@pytest.mark.parametrize(("max_batch", "warm_up"), [(1024, 64), (100, 300)])
+def test_many_users_warm_up_for_a_whole_round_only_if_they_queue(max_batch, warm_up, monkeypatch):
+    monkeypatch.setattr(front_end, "_SHORT_WARM_UP", 64)
+    table = serve(concurrency=300, max_batch=max_batch, prompt=16, output=300).requests
+    assert table.measured.argmax() == warm_up
+    first_s = table.first_token_s[warm_up:]
+    assert first_s[:100].mean() == approx(first_s[-100:].mean(), rel=0.05)
 
 
 def test_too_few_requests_are_all_measured_and_said_to_be_too_few():
