@@ -49,9 +49,9 @@ def starts_of_runs(*columns: NDArray[Any]) -> NDArray[np.bool_]:
 
 def numbered(texts: NDArray[np.object_]) -> tuple[list[str | None], Ints]:
     """The distinct texts in the order of their first use, and each row's place among them."""
-    places: dict[str | None, int] = {}
-    numbers = [places.setdefault(text, len(places)) for text in texts.tolist()]
-    return list(places), np.array(numbers, np.int64)
+    listed = texts.tolist()
+    places = {text: place for place, text in enumerate(dict.fromkeys(listed))}
+    return list(places), np.fromiter(map(places.__getitem__, listed), np.int64, len(listed))
 
 
 class Stretches:

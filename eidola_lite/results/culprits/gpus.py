@@ -99,11 +99,10 @@ class Peers:
         """
         phases, lost = self._order.phases, np.zeros(len(self._gpu))
         spans = {"owner": self._gpu, "start": phases["start"], "end": phases["end"]}
-        is_waiting, shares_gpu = (
-            (phases["collective"] >= 0) & (phases["peer_late"] > 0),
-            self._nominal > phases["fixed"],
-        )
-        if len(self._order.first_of_stream) == len(self._copies) or not (is_waiting.any() and shares_gpu.any()):
+        shares_gpu = self._nominal > phases["fixed"]
+        is_beside = np.bincount(self._order.stream, shares_gpu)[self._order.stream] == 0
+        is_waiting = is_beside & (phases["collective"] >= 0) & (phases["peer_late"] > 0)
+        if not (is_waiting.any() and shares_gpu.any()):
             return lost
         waits = rows_of(spans | {"end": phases["start"] + phases["peer_late"]}, is_waiting)
         lost[shares_gpu] = covered_during(waits, rows_of(spans, shares_gpu))

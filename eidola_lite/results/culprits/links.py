@@ -62,11 +62,12 @@ def _usual_bandwidths(links: Links) -> Floats:
     Links alone would not tell, since many a healthy machine has thick and thin ones. Where most links between two tiers
     are of the thickest, one end that lacks bandwidth is proof enough. Elsewhere it takes both.
     """
-    tier = np.unique([links.kind, links.level[links.src], links.level[links.dst]], axis=1, return_inverse=True)[
-        1
-    ].ravel()
+    levels = links.level[links.src] * links.nodes + links.level[links.dst]
+    tier = np.unique(levels * len(LINK_KINDS) + links.kind, return_inverse=True)[1]
     thickest = np.zeros(len(links))
     np.maximum.at(thickest, tier, links.bandwidth)
+    if (links.bandwidth == thickest[tier]).all():
+        return links.bandwidth
     is_even = (2 * np.bincount(tier, links.bandwidth == thickest[tier]) >= np.bincount(tier))[tier]
     at_ends = _lacking_at(links.src, links), _lacking_at(links.dst, links)
     usual = np.minimum(links.bandwidth + np.where(is_even, np.fmax(*at_ends), np.fmin(*at_ends)), thickest[tier])

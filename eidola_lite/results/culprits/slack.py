@@ -29,7 +29,9 @@ class Slack:
         self._order, self._phases, self._posted = order, order.phases, record.table("posted")
         self._count = 2
         self._edges: list[tuple[Ints, ...]] = []
-        self._start, self._end = self._events(2 * len(order.place)).reshape(-1, 2).T
+        self._end, self._has_gap = self._events(len(order.place)), order.is_first | (order.gap > 0)
+        self._start = self._end - 1  # without a gap, a phase's start is the end of the one before
+        self._start[self._has_gap] = self._events(int(self._has_gap.sum()))
         self._set_time = self._events(int(order.starts_at_set_time.sum()))
         self._write = self._events(len(self._posted["src"]))
         self._meeting = self._events(len(record.table("collectives")["end"]))
@@ -66,7 +68,7 @@ class Slack:
     def _connect_starts(self) -> None:
         """A phase needs the one before it, and what released it. A kernel needs its workgroups, and they its start."""
         order, start, end = self._order, self._phases["start"], self._phases["end"]
-        later = np.flatnonzero(~order.is_first)
+        later = np.flatnonzero(self._has_gap & ~order.is_first)
         self._connect(self._end[later - 1], self._start[later], end[later - 1])
 
         held, moment_of_held, ended, moment_of_ended = order.releases
