@@ -116,7 +116,9 @@ class FinishedRun:
 
     @cached_property
     def culprits(self) -> list[Culprit]:
-        return find_culprits(self.record, self.network) if self.stored_culprits is None else self.stored_culprits
+        if self.stored_culprits is not None:
+            return self.stored_culprits
+        return find_culprits(self.record, self.network, self.profile)
 
     @cached_property
     def links(self) -> Columns:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eidola_lite.profiles.data import ProfileData
 from eidola_lite.results.columns import Columns
 from eidola_lite.results.culprits.gpus import Peers, SlowGpu
 from eidola_lite.results.culprits.links import SlowLink, slow_links
@@ -39,9 +40,9 @@ class Culprit(NamedTuple):
     fault: str
 
 
-def find_culprits(record: Record, network: Network) -> list[Culprit]:
+def find_culprits(record: Record, network: Network, profile: ProfileData) -> list[Culprit]:
     """Give the culprits, the dearest first. Their costs add up to what mending them all would save."""
-    order = Order(record, network)
+    order = Order(record, network, profile)
     peers = Peers(order, record, network)
     suspects: list[Suspect] = [*peers.slow_gpus(), *slow_links(record, network)]
     if not suspects:

@@ -127,7 +127,7 @@ class Peers:
         usual, family = self._nominal.copy(), np.zeros(len(self._copies), np.int64)
         for number, rows in enumerate(self._twins):
             gpus = self._gpu[rows[:, 0]]
-            usual[rows], family[gpus] = _at_peers_pace(usual[rows], self._copies[gpus], 0, _BLIND_LIMIT), number
+            usual[rows], family[gpus] = _at_peers_pace(usual[rows], self._copies[gpus]), number
         if len(self._twins) > 1:
             usual /= self._slowness_by_name(usual, family)[self._gpu]
         return _excess(self._nominal, usual)
@@ -141,7 +141,8 @@ class Peers:
             usual = sums.copy()
             for gpus in rows_by_value(numbered(np.fromiter(self._exchanges, object))[1]).values():
                 blind_limit = _BLIND_LIMIT if by_name else math.inf  # one of any two GPUs starts later
-                usual[gpus] = _at_peers_pace(sums[gpus], self._copies[gpus], self._makespan, blind_limit)
+                is_slow = _has_large_sum(sums[gpus], self._copies[gpus], self._makespan, blind_limit)
+                usual[gpus[is_slow]] = np.average(sums[gpus[~is_slow]], axis=0, weights=self._copies[gpus[~is_slow]])
             excess[rows] = _excess(sums, usual)[self._gpu[rows], column]
         return excess
 
@@ -171,28 +172,39 @@ class Peers:
         return np.bincount(self._gpu[rows] * shape[1] + column, values, math.prod(shape)).reshape(shape)
 
 
-def _at_peers_pace(times: Floats, copies: Ints, beside: float, blind_limit: float) -> Floats:
-    """Take a row of times for each GPU, and give them with the rows of the slow GPUs brought down to the others'.
+def _at_peers_pace(times: Floats, copies: Ints) -> Floats:
+    """Take a line of kernels' times for each twin, and give them with the slow twins brought down to the others' pace.
 
-    Rows are compared by their sums, with `beside` added to each.
+    A twin is slow by its sum, which shows one long kernel; or by its mean ratio, in which a few long kernels' noise
+    does not drown the evidence of the many short ones.
     """
+    if not np.ptp(times, axis=0).any():
+        return times
+    (gpus, kernels), logs = times.shape, np.log(times)
+    ratios = logs - np.median(logs, axis=0)
+    pace, variance = ratios.mean(axis=1), float(np.median(ratios.var(axis=1))) * gpus / (gpus - 1)
+    scatter = Scatter(variance / max(kernels - 1, 1), (kernels - 1) * (gpus - 1))
+    is_slow = outliers(pace, copies, scatter, _BLIND_LIMIT) | _has_large_sum(times, copies, 0, _BLIND_LIMIT)
+    if is_slow.all():
+        return times
+    usual, usual_pace = (np.average(each[~is_slow], axis=0, weights=copies[~is_slow]) for each in (times, pace))
+    # A slow twin keeps its ordinary noise, but no kernel that stands out from it.
+    evenly, noise = times / np.exp(pace - usual_pace)[:, None], math.exp(3 * math.sqrt(variance))
+    return np.where(is_slow[:, None], np.clip(evenly, usual / noise, usual * noise), times)
+
+
+def _has_large_sum(times: Floats, copies: Ints, beside: float, blind_limit: float) -> NDArray[np.bool_]:
+    """For each line of times, whether its sum stands out, with `beside` added to each."""
     totals = times.sum(axis=1)
     if not np.ptp(totals):
-        return times
+        return np.zeros(len(times), bool)
     shares = times / np.maximum(totals, 1)[:, None]
-    typical = np.median(shares, axis=0)
-    evenness = float(typical @ typical)  # 1 / n for n equal phases
-    variance = float(np.median(((shares - typical) ** 2).sum(axis=1))) * len(times) / (len(times) - 1)
-    scatter = Scatter()
-    if 0 < evenness < 0.9:
-        weight = (np.median(totals) / (np.median(totals) + beside)) ** 2
-        scatter = Scatter(variance / (1 - evenness) * weight, (1 / evenness - 1) * (len(times) - 1))
-    is_slow = outliers(np.log(totals + beside), copies, scatter, blind_limit)
-    usual = np.average(times[~is_slow], axis=0, weights=copies[~is_slow])
-    # A slow GPU keeps its ordinary noise, but not a phase that stands out from it.
-    noise = 3 * math.sqrt(variance / evenness) if evenness else 0
-    evenly = shares * usual.sum()
-    return np.where(is_slow[:, None], np.clip(evenly, usual * max(1 - noise, 0), usual * (1 + noise)), times)
+    typical, scatter = np.median(shares, axis=0), Scatter()
+    if 0 < (evenness := float(typical @ typical)) < 0.9:  # it is 1 / n for n equal times
+        variance = np.median(((shares - typical) ** 2).sum(axis=1)) / (1 - evenness) * len(times) / (len(times) - 1)
+        weight = np.median(totals) / (np.median(totals) + beside)
+        scatter = Scatter(float(variance * weight**2), (1 / evenness - 1) * (len(times) - 1))
+    return outliers(np.log(totals + beside), copies, scatter, blind_limit)
 
 
 def _excess(times: Floats, usual: Floats) -> Floats:

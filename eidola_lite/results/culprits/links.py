@@ -69,23 +69,25 @@ def _usual_bandwidths(links: Links) -> Floats:
     if (links.bandwidth == thickest[tier]).all():
         return links.bandwidth
     is_even = (2 * np.bincount(tier, links.bandwidth == thickest[tier]) >= np.bincount(tier))[tier]
-    at_ends = _lacking_at(links.src, links), _lacking_at(links.dst, links)
-    usual = np.minimum(links.bandwidth + np.where(is_even, np.fmax(*at_ends), np.fmin(*at_ends)), thickest[tier])
+    (least_at_src, most_at_src), (least_at_dst, most_at_dst) = (_lacking(end, links) for end in (links.src, links.dst))
+    lacking = np.where(is_even, np.fmax(most_at_src, most_at_dst), np.fmin(least_at_src, least_at_dst))
+    usual = np.minimum(links.bandwidth + lacking, thickest[tier])
     return np.where(usual > LEAST_SLOWNESS * links.bandwidth, usual, links.bandwidth)
 
 
-def _lacking_at(ends: Ints, links: Links) -> Floats:
-    """For each link, how much less bandwidth of its kind this end has than its peers. NaN if they don't tell."""
+def _lacking(ends: Ints, links: Links) -> Floats:
+    """For each link, the bandwidth of its kind that this end lacks: beside its peers' lower and upper median.
+
+    It is NaN where the end has no peer.
+    """
     _, first, port = np.unique(links.kind * links.nodes + ends, return_index=True, return_inverse=True)
     degree, total, level = np.bincount(port), np.bincount(port, links.bandwidth), links.level[ends[first]]
-    lacking = np.full(len(first), np.nan)
+    lacking = np.full((2, len(first)), np.nan)
     for peers in rows_by_value((degree * links.nodes + level) * len(LINK_KINDS) + links.kind[first]).values():
-        ranked = np.sort(total[peers])
-        lower, upper = ranked[(len(peers) - 1) // 2], ranked[len(peers) // 2]
-        # A board may be built with two sorts of GPU in equal numbers, but switches of one tier are alike.
-        if len(peers) > 1 and (level[peers[0]] or upper < LEAST_SLOWNESS * lower):
-            lacking[peers] = upper - total[peers]
-    return lacking[port]
+        if len(peers) > 1:
+            medians = np.sort(total[peers])[[(len(peers) - 1) // 2, len(peers) // 2]]
+            lacking[:, peers] = medians[:, None] - total[peers]
+    return lacking[:, port]
 
 
 class History(NamedTuple):

@@ -47,7 +47,10 @@ class Mending:
         for link, history in self._histories.items():
             write, hop = np.nonzero(routes == link)
             before[write, hop] *= history.mean(start[write], left[write])
-        alone = writes["bytes"] * PS / np.minimum(after.min(axis=1) * writes["efficiency"], writes["max_rate"])
+        # The writes of an expanded collective are paced to fit their links, so their limit would rise too.
+        is_expanded = record.formula_terms and not len(record.timetables)
+        limit = np.inf if is_expanded else writes["max_rate"]
+        alone = writes["bytes"] * PS / np.minimum(after.min(axis=1) * writes["efficiency"], limit)
         saved[crosses] = left - start - np.maximum((left - start) * before.min(axis=1) / after.min(axis=1), alone)
         return np.maximum(saved, 0)
 

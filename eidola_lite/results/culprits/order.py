@@ -1,4 +1,4 @@
-"""What the times in the table of phases say about the order in which they had to run."""
+"""The order in which a record's phases had to run."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from eidola_lite.results.columns import numbered, starts_of_runs
+from eidola_lite.profiles.data import ProfileData
+from eidola_lite.results.columns import numbered, rows_by_value, starts_of_runs
 from eidola_lite.results.record import Record
 from eidola_lite.topology.network import Network
 from eidola_lite.units import Ints
@@ -16,7 +17,8 @@ from eidola_lite.units import Ints
 class Order:
     """Arrays have an entry for each phase. A GPU's rows lie together, and so do a stream's and an actor's."""
 
-    def __init__(self, record: Record, network: Network) -> None:
+    def __init__(self, record: Record, network: Network, profile: ProfileData) -> None:
+        self._profile = profile
         self.phases = phases = record.table("phases")
         self.place = np.searchsorted(network.gpus, phases["gpu"])
         is_new_stream = starts_of_runs(self.place, phases["stream"])
@@ -32,6 +34,25 @@ class Order:
 
     def has_op(self, *ops: str) -> NDArray[np.bool_]:
         return np.array([op in ops for op in self._ops], bool)[self.op]
+
+    @cached_property
+    def afters(self) -> Ints:
+        """The rows of the phases with an `after` in another stream, and below them the rows of what that names.
+
+        Only the profile tells of one that had ended in time. A stream that was played as other phases is left out.
+        """
+        pairs, phases = [], self.phases
+        lengths = np.bincount(self.stream, self.kernel_row < 0)
+        for gpu, streams in rows_by_value(phases["gpu"][self.first_of_stream]).items():
+            written, row_of, awaited = self._profile.role_of(gpu).streams, {}, []
+            for first, length in zip(self.first_of_stream[streams].tolist(), lengths[streams]):
+                if len(stream := written.get(phases["stream"][first], ())) == length:
+                    row_of |= {phase.id: row for row, phase in enumerate(stream, first) if phase.id}
+                    awaited += [(row, name) for row, phase in enumerate(stream, first) for name in phase.after]
+            pairs += {(row, row_of[name]) for row, name in awaited if name in row_of}
+        later, earlier = np.array(pairs, np.int64).reshape(-1, 2).T
+        is_kept = (self.stream[later] != self.stream[earlier]) & (phases["end"][earlier] <= phases["start"][later])
+        return np.array([later[is_kept], earlier[is_kept]])
 
     @cached_property
     def releases(self) -> tuple[Ints, Ints, Ints, Ints]:

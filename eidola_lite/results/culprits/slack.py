@@ -29,9 +29,10 @@ class Slack:
         self._order, self._phases, self._posted = order, order.phases, record.table("posted")
         self._count = 2
         self._edges: list[tuple[Ints, ...]] = []
-        self._end, self._has_gap = self._events(len(order.place)), order.is_first | (order.gap > 0)
-        self._start = self._end - 1  # without a gap, a phase's start is the end of the one before
-        self._start[self._has_gap] = self._events(int(self._has_gap.sum()))
+        self._end, self._has_own_start = self._events(len(order.place)), order.is_first | (order.gap > 0)
+        self._has_own_start[order.afters[0]] = True
+        self._start = self._end - 1  # most phases need nothing but the end of the one before
+        self._start[self._has_own_start] = self._events(int(self._has_own_start.sum()))
         self._set_time = self._events(int(order.starts_at_set_time.sum()))
         self._write = self._events(len(self._posted["src"]))
         self._meeting = self._events(len(record.table("collectives")["end"]))
@@ -68,8 +69,10 @@ class Slack:
     def _connect_starts(self) -> None:
         """A phase needs the one before it, and what released it. A kernel needs its workgroups, and they its start."""
         order, start, end = self._order, self._phases["start"], self._phases["end"]
-        later = np.flatnonzero(self._has_gap & ~order.is_first)
+        later = np.flatnonzero(self._has_own_start & ~order.is_first)
         self._connect(self._end[later - 1], self._start[later], end[later - 1])
+        later, earlier = order.afters
+        self._connect(self._end[earlier], self._start[later], end[earlier])
 
         held, moment_of_held, ended, moment_of_ended = order.releases
         moments = self._events(int(moment_of_held.max(initial=-1)) + 1)
