@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from eidola_lite.profiles.combine import job_number
 from eidola_lite.profiles.phases.compute import LATE_START
-from eidola_lite.results.columns import covered_during, numbered, rows_by_value, rows_of, starts_of_runs
+from eidola_lite.results.columns import numbered, rows_by_value, starts_of_runs
 from eidola_lite.results.culprits.order import Order
 from eidola_lite.results.culprits.outliers import Scatter, lower_median, outliers
 from eidola_lite.results.record import Record
@@ -26,6 +26,8 @@ from eidola_lite.units import PS, Floats, Ints, show_time
 
 _BLIND_LIMIT = 1.15
 """Two GPUs with one phase each say nothing about noise. One is then slow if it takes so many times as long."""
+_HOSTS = Scatter(0.007**2, 8)
+"""Healthy hosts are assumed to differ by 0.7% of the makespan, until a run's own show otherwise."""
 _FEWEST_NAMES = 3
 """GPUs that share fewer names of kernels do different work."""
 _EXCHANGES = ("collective", "write", "wait", "read", "atomic", "kernel")
@@ -76,8 +78,8 @@ class Peers:
         is_late_start = is_idle & self._is_named(LATE_START)
         lateness = self._durations * is_late_start + order.gap * order.starts_at_set_time
         in_kernels = self._excess_in_kernels()
-        on_host = self._excess_in_pauses(self._durations * (is_idle & ~is_late_start), by_name=True)
-        late = self._excess_in_pauses(lateness, by_name=False)
+        on_host = self._excess_in_pauses(self._durations * (is_idle & ~is_late_start), self._name, _HOSTS)
+        late = self._excess_in_pauses(lateness, 0 * self._name, Scatter())
         for gpu in np.unique(self._gpu[in_kernels + on_host + late > 0]).tolist():
             rows = slice(*np.searchsorted(self._gpu, [gpu, gpu + 1]))
             own, nominal = self._durations[rows], self._nominal[rows]
@@ -93,23 +95,18 @@ class Peers:
             yield SlowGpu(members, fault, excess, rows, shorter, late[rows] * order.phases["start"][rows])
 
     def lost_beside_waits(self) -> Floats:
-        """Give the picoseconds that each kernel lost to a collective beside it that was waiting for a late rank.
+        """Give the picoseconds that each kernel lost, or gained, since a collective beside it waited for a late rank.
 
-        Such a collective holds compute units. The twin that waited least shows the kernel's pace without it.
+        Such a collective holds compute units while it waits, and then moves its data beside other kernels or none. The
+        twin that waited least shows each kernel's pace without that.
         """
         phases, lost = self._order.phases, np.zeros(len(self._gpu))
-        spans = {"owner": self._gpu, "start": phases["start"], "end": phases["end"]}
-        shares_gpu = self._nominal > phases["fixed"]
-        is_beside = np.bincount(self._order.stream, shares_gpu)[self._order.stream] == 0
-        is_waiting = is_beside & (phases["collective"] >= 0) & (phases["peer_late"] > 0)
-        if not (is_waiting.any() and shares_gpu.any()):
-            return lost
-        waits = rows_of(spans | {"end": phases["start"] + phases["peer_late"]}, is_waiting)
-        lost[shares_gpu] = covered_during(waits, rows_of(spans, shares_gpu))
+        is_beside = np.bincount(self._order.stream, self._nominal)[self._order.stream] == 0
+        waited = np.bincount(self._gpu, phases["peer_late"] * (is_beside & (phases["collective"] >= 0)))
         for rows in self._twins:
-            least = rows[np.argmin(lost[rows].sum(axis=1))]
-            undisturbed = self._nominal[rows] * self._durations[least] / self._nominal[least]
-            lost[rows] = np.clip(self._durations[rows] - undisturbed, 0, lost[rows])
+            if (own := waited[self._gpu[rows[:, 0]]]).any():
+                pace = (self._durations[rows] / self._nominal[rows])[np.argmin(own)]
+                lost[rows] = self._durations[rows] - self._nominal[rows] * pace
         return lost
 
     @cached_property
@@ -132,16 +129,16 @@ class Peers:
             usual /= self._slowness_by_name(usual, family)[self._gpu]
         return _excess(self._nominal, usual)
 
-    def _excess_in_pauses(self, times: Floats, *, by_name: bool) -> Floats:
+    def _excess_in_pauses(self, times: Floats, kinds: Ints, scatter: Scatter) -> Floats:
         """Compare the GPUs that communicate alike. Pauses may be none at all, so they are seen beside the makespan."""
         rows, excess = np.flatnonzero(times), np.zeros(len(times))
         if len(rows):
-            column = np.unique(self._name[rows] * by_name, return_inverse=True)[1]
+            column = np.unique(kinds[rows], return_inverse=True)[1]
             sums = self._table(rows, column, times[rows])
             usual = sums.copy()
             for gpus in rows_by_value(numbered(np.fromiter(self._exchanges, object))[1]).values():
-                blind_limit = _BLIND_LIMIT if by_name else math.inf  # one of any two GPUs starts later
-                is_slow = _has_large_sum(sums[gpus], self._copies[gpus], self._makespan, blind_limit)
+                totals = np.log(sums[gpus].sum(axis=1) + max(self._makespan, 1))
+                is_slow = outliers(totals, self._copies[gpus], scatter)
                 usual[gpus[is_slow]] = np.average(sums[gpus[~is_slow]], axis=0, weights=self._copies[gpus[~is_slow]])
             excess[rows] = _excess(sums, usual)[self._gpu[rows], column]
         return excess
@@ -162,7 +159,7 @@ class Peers:
         low, middle, high = np.nanquantile(ratios[gpus], [0.25, 0.5, 0.75], axis=1)
         # The median of n normal draws has a variance of 0.86 / n times the square of their interquartile range.
         scatter = Scatter(float(np.median(0.86 * (high - low) ** 2 / names[gpus])), names[gpus].min() - 1)
-        is_slow = outliers(middle, self._copies[gpus], scatter, math.inf) & (2 * low > middle)
+        is_slow = outliers(middle, self._copies[gpus], scatter) & (2 * low > middle)
         slowness[gpus[is_slow]] = np.exp(middle[is_slow])
         return slowness
 
@@ -182,29 +179,17 @@ def _at_peers_pace(times: Floats, copies: Ints) -> Floats:
         return times
     (gpus, kernels), logs = times.shape, np.log(times)
     ratios = logs - np.median(logs, axis=0)
-    pace, variance = ratios.mean(axis=1), float(np.median(ratios.var(axis=1))) * gpus / (gpus - 1)
-    scatter = Scatter(variance / max(kernels - 1, 1), (kernels - 1) * (gpus - 1))
-    is_slow = outliers(pace, copies, scatter, _BLIND_LIMIT) | _has_large_sum(times, copies, 0, _BLIND_LIMIT)
+    pace, freedom = ratios.mean(axis=1), (kernels - 1) * (gpus - 1)
+    variance = float(np.median(ratios.var(axis=1))) * gpus * kernels / max(freedom, 1)
+    shares = times.sum(axis=0) / times.sum()
+    is_slow = outliers(pace, copies, Scatter(variance / kernels, freedom), _BLIND_LIMIT)
+    is_slow |= outliers(np.log(times.sum(axis=1)), copies, Scatter(variance * shares @ shares, freedom), _BLIND_LIMIT)
     if is_slow.all():
         return times
     usual, usual_pace = (np.average(each[~is_slow], axis=0, weights=copies[~is_slow]) for each in (times, pace))
     # A slow twin keeps its ordinary noise, but no kernel that stands out from it.
     evenly, noise = times / np.exp(pace - usual_pace)[:, None], math.exp(3 * math.sqrt(variance))
     return np.where(is_slow[:, None], np.clip(evenly, usual / noise, usual * noise), times)
-
-
-def _has_large_sum(times: Floats, copies: Ints, beside: float, blind_limit: float) -> NDArray[np.bool_]:
-    """For each line of times, whether its sum stands out, with `beside` added to each."""
-    totals = times.sum(axis=1)
-    if not np.ptp(totals):
-        return np.zeros(len(times), bool)
-    shares = times / np.maximum(totals, 1)[:, None]
-    typical, scatter = np.median(shares, axis=0), Scatter()
-    if 0 < (evenness := float(typical @ typical)) < 0.9:  # it is 1 / n for n equal times
-        variance = np.median(((shares - typical) ** 2).sum(axis=1)) / (1 - evenness) * len(times) / (len(times) - 1)
-        weight = np.median(totals) / (np.median(totals) + beside)
-        scatter = Scatter(float(variance * weight**2), (1 / evenness - 1) * (len(times) - 1))
-    return outliers(np.log(totals + beside), copies, scatter, blind_limit)
 
 
 def _excess(times: Floats, usual: Floats) -> Floats:

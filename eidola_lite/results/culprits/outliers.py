@@ -26,7 +26,7 @@ class Scatter(NamedTuple):
     freedom: float = 0
 
 
-def outliers(values: Floats, copies: Floats, scatter: Scatter, blind_limit: float) -> NDArray[np.bool_]:
+def outliers(values: Floats, copies: Floats, scatter: Scatter, blind_limit: float = math.inf) -> NDArray[np.bool_]:
     """Pick the largest values, at most half of all, if they stand clear of the rest by Student's t-test.
 
     Args:
@@ -51,10 +51,9 @@ def _reach_of_noise(rest: Floats, counts: Floats, scatter: Scatter, gpus: float)
     count, of_parts = counts.sum(), min(scatter.freedom, _MOST_FREEDOM)
     if (freedom := count - 1 + of_parts) < 1:
         return None
-    if count > 2:  # one GPU with far less to do is no sign of noise
-        middle = lower_median(rest, counts)
-        rest = np.maximum(rest, min(middle - 4 * (rest[-1] - middle), rest[int(counts[0] == 1)]))
     squares = counts @ (rest - np.average(rest, weights=counts)) ** 2
+    if count > 2 and counts[rest < rest[-1]].sum() == 1:  # noise makes no two times equal, so one has less to do
+        squares = 0
     variance = (squares + of_parts * scatter.variance) / freedom * (1 + 1 / count)
     # The tail of Student's t lies below (1 + t^2 / freedom) ^ (-freedom / 2).
     return math.sqrt(variance * freedom * ((gpus / _FALSE_ALARMS) ** (2 / freedom) - 1))

@@ -46,8 +46,10 @@ class Slack:
         latest = np.zeros(self._count, np.int64)
         np.maximum.at(latest, needing, ready)
         ends = needed.astype(np.int32), needing.astype(np.int32)
-        self._graph = csr_array(((latest[needing] - ready).astype(float), ends), (self._count, self._count))
-        self._slack, self._edges = self._graph.data, []
+        # A saving may be negative, and Dijkstra's lengths may not. The time that passes adds as much to every path.
+        lengths = (latest[needing] - ready) + (latest[needing] - latest[needed])
+        self._graph = csr_array((lengths.astype(float), ends), (self._count, self._count))
+        self._lengths, self._time, self._edges = self._graph.data, latest[_END], []
 
     def earlier_end(self, savings: Savings) -> float:
         """Give the picoseconds by which these savings shorten the run."""
@@ -56,8 +58,8 @@ class Slack:
         saved = np.zeros(self._count)
         saved[self._end], saved[self._write], saved[self._meeting] = savings.phases, savings.writes, savings.collectives
         saved[self._set_time] = savings.late_starts[self._order.starts_at_set_time]
-        self._graph.data = self._slack + saved[self._graph.indices]
-        return float(dijkstra(self._graph, indices=_BEGINNING)[_END])
+        self._graph.data = np.maximum(self._lengths + np.repeat(saved, np.diff(self._graph.indptr)), 0)
+        return float(dijkstra(self._graph, indices=_BEGINNING)[_END] - self._time)
 
     def _events(self, count: int) -> Ints:
         self._count += count
