@@ -40,9 +40,9 @@ class Outcome(NamedTuple):
     false_alarms: int
 
 
-def draw(kind: str, has_jitter: bool, random: np.random.Generator) -> Case:
+def draw(kind: str, has_jitter: bool, random: np.random.Generator, nodes: int = 2) -> Case:
     """Two thirds of the faults are slow GPUs. The others are slow links, among those that carry data."""
-    work, machine = _healthy(kind, random)
+    work, machine = _healthy(kind, nodes, random)
     work += f",jitter={random.choice([0.01, 0.02, 0.05])}" if has_jitter else ""
     topology, seed = el.load_topology(machine), int(random.integers(1000))
     if random.random() < 2 / 3:
@@ -52,19 +52,19 @@ def draw(kind: str, has_jitter: bool, random: np.random.Generator) -> Case:
     return Case(work, machine, seed, -1, str(link), round(random.uniform(0.1, 0.6), 2))
 
 
-def _healthy(kind: str, random: np.random.Generator) -> tuple[str, str]:
+def _healthy(kind: str, nodes: int, random: np.random.Generator) -> tuple[str, str]:
     pick = random.choice
-    nodes = f"{pick(['dgx-h100', 'dgx-a100'])}:nodes="
+    cluster = f"{pick(['dgx-h100', 'dgx-a100'])}:nodes={nodes}"
     step = "transformer_step:model=llama3-8b"
     if kind == "pipeline":
         layout = f"tensor={pick([1, 2, 4])},pipeline=4,microbatches={pick([4, 8])}"
-        return f"{step},layers=8,vocabulary=32000,{layout},schedule={pick(['1f1b', 'zero_bubble'])}", f"{nodes}2"
+        return f"{step},layers=8,vocabulary=32000,{layout},schedule={pick(['1f1b', 'zero_bubble'])}", cluster
     if kind == "fsdp":
         layout = f"tensor={pick([1, 2, 8])},microbatches={pick([1, 2])},tokens={pick([4096, 8192])}"
-        return f"{step},layers=3,{layout},sharding=parameters", f"{nodes}2"
+        return f"{step},layers=3,{layout},sharding=parameters", cluster
     if kind == "experts":
         layout = f"tensor=1,expert={pick([4, 8])},microbatches=2,dispatch={pick(['collective', 'kernel'])}"
-        return f"transformer_step:model=mixtral-8x7b,layers=2,{layout},sharding=optimizer", f"{nodes}2"
+        return f"transformer_step:model=mixtral-8x7b,layers=2,{layout},sharding=optimizer", cluster
     kernels = ["gemv_allreduce:m=4096,workgroups=8", "gemm_alltoall:m=2048,n=1024,workgroups=16"]
     return pick([*kernels, "gemm_reducescatter:m=2048,n=1024,workgroups=16"]), pick(["dgx-h100", "mi300x"])
 
@@ -87,7 +87,7 @@ def outcome_of(case: Case) -> Outcome:
 def main(seed: int = 0, faults: int = 40) -> None:
     random, outcomes = np.random.default_rng(seed), []
     for number in range(faults):
-        case = draw(KINDS[number % 4], number // 4 % 2 == 1, random)
+        case = draw(KINDS[number % 4], number // 4 % 2 == 1, random, nodes=4 if number % 5 == 0 else 2)
         outcomes.append(outcome := outcome_of(case))
         fault = f"link {case.link}" if case.link else f"GPU {case.gpu}"
         print(

@@ -10,7 +10,7 @@ from pytest import approx
 from validate_culprits import KINDS, WORTH_FINDING, draw, outcome_of
 
 import eidola_lite as el
-from eidola_lite.profiles import Collective, Compute, Fence, Idle, Kernel, Profile, Read, Wait, Write
+from eidola_lite.profiles import Collective, Compute, Fence, Idle, Kernel, Launch, Profile, Read, Wait, Write
 from eidola_lite.results.culprits.outliers import Scatter, outliers
 
 SWITCH = "switch:gpus=4,bandwidth=100GB/s,latency=0"
@@ -52,6 +52,13 @@ def test_a_slow_gpu_costs_only_what_its_slack_does_not_absorb():
     """GPU 3 has other work, which ends at 12 us. So of GPU 2's extra 5 us, 3 count."""
     assert named(meeting_after(10, 10, 15) | {3: [Compute("6us"), Compute("6us"), BARRIER]}) == {2: 3}
     assert named(meeting_after(10, 10, 15) | {3: [Compute("8us"), Compute("8us"), BARRIER]}) == {}
+
+
+def test_what_had_ended_in_time_still_bounds_the_saving():
+    """GPU 2's last 10 us may not start before its other stream has ended, at 13 us."""
+    gpus = {gpu: {"main": [Compute("10us"), Idle("10us")]} for gpu in range(2)}
+    gpus[2] = {"main": [Compute("15us"), Idle("10us", after="copy")], "other": [Launch("13us", id="copy")]}
+    assert named(gpus) == {2: 2}
 
 
 def test_one_slow_phase_among_many_costs_its_whole_excess():
@@ -214,14 +221,15 @@ def test_what_if_leaves_out_each_noise_and_keeps_the_other_draws(work):
 @pytest.mark.parametrize("window", ["", "@0us..100us"])
 def test_what_if_mends_the_links_also_of_a_loaded_result(window, tmp_path):
     faults = {"slow_links": f"2-3@0.1{window}", "cut_links": f"0-1{window}"}
-    result = el.simulate("flag_allreduce:stragglers=1@2", el.load_topology("ring:gpus=4", **faults))
+    work = "gemv_allreduce:m=64,k=64,workgroups=1,stragglers=1@2"
+    result = el.simulate(work, el.load_topology("ring:gpus=4", **faults))
     result.save(tmp_path / "run.eidola")
     for each in (el.load_result(tmp_path / "run.eidola"), pickle.loads(pickle.dumps(result))):
         table = el.what_if(each).set_index("change")
         assert "without the slow GPU" in table.index
         for row, kept in (("without the slow link", "cut_links"), ("without the cut link", "slow_links")):
             machine = el.load_topology("ring:gpus=4", **{kept: faults[kept]})
-            assert table.makespan_s[row] == approx(el.simulate("flag_allreduce:stragglers=1@2", machine).makespan_s)
+            assert table.makespan_s[row] == approx(el.simulate(work, machine).makespan_s)
 
 
 def test_stragglers_take_ranges():
