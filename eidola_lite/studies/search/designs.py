@@ -1,16 +1,17 @@
 """The designs of a search, and what is known of each before it runs.
 
 A *variant* is one choice of workload, machine and policy, with a value for each parameter. A *design* is a variant
-with one of its layouts; or just the variant, if layouts are not searched.
+with one of its layouts; or just the variant, if layouts are not searched. There may be a million, so a design stands
+for all its kin until its bound says that one of them might win.
 """
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from eidola_lite import units
@@ -19,14 +20,16 @@ from eidola_lite.runtime.progress import progress
 from eidola_lite.specs import TOPOLOGY_KEYS, load_profile, load_topology
 from eidola_lite.studies.measures.row import RunRow
 from eidola_lite.studies.search.prices import BillLine, MissingPrice, Prices, total
+from eidola_lite.studies.search.twins import are_twins
 from eidola_lite.studies.space.labels import by_difference
 from eidola_lite.studies.space.scales import Spacing
 from eidola_lite.studies.space.setups import PARTS, Setup, is_function, other_jobs
 from eidola_lite.studies.space.space import Layout, Parameters, Space, Task, choices_of, combinations, typed_values
 from eidola_lite.topology import Topology
+from eidola_lite.topology.graph import snapshot
 from eidola_lite.units.arguments import items
 from eidola_lite.workloads.base import Parametric
-from eidola_lite.workloads.transformer.layouts import HAS_LAYOUTS, Candidate, estimate, layouts
+from eidola_lite.workloads.transformer.layouts import HAS_LAYOUTS, Candidate, Kin, estimate, layouts_by_kin
 
 MOST_VARIANTS = 5_000
 MOST_DESIGNS = 1_000_000
@@ -44,6 +47,10 @@ class Variant:
     cost: float
     luck: float
     """The share of its time that noise leaves at least. Jitter shortens only half the phases, so this is generous."""
+    candidates: dict[Layout, Candidate] = field(default_factory=dict)
+    """Those of its layouts that were looked at. Variants of the same work on the same GPUs share them."""
+    has_plain_traffic: bool = True
+    """Whether its collectives run as the bounds assume: whole, and on the GPUs that the workload would choose."""
 
 
 @dataclass(eq=False, slots=True)
@@ -54,10 +61,26 @@ class Design:
     """Its memory and its tokens, for a workload that can tell them without a run."""
     least_s: float = 0.0
     """No run of it is shorter. At first this bound counts the kernels alone."""
-    is_tight: bool = True
-    """Whether `least_s` is as high as it will get."""
+    bounds: Sequence[Callable[[Topology], float]] = ()
+    """The tighter ones that have yet to be worked out."""
+    kin: Sequence[dict[str, Any]] = ()
+    """The layouts that it stands for, if it has none of its own yet."""
     row: RunRow = _NOT_RUN
     """Its run, once it has been simulated."""
+
+    @classmethod
+    def of(cls, variant: Variant, candidate: Candidate, **known: Any) -> Design:
+        bounds = candidate.bounds if variant.has_plain_traffic else ()
+        return cls(variant, candidate=candidate, least_s=candidate.rough_s * variant.luck, bounds=bounds, **known)
+
+    @property
+    def count(self) -> int:
+        return len(self.kin) or 1
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether only a run can tell more of it."""
+        return not self.bounds and not self.kin
 
     @property
     def task(self) -> Task:
@@ -69,7 +92,7 @@ class Design:
 
     @property
     def fits(self) -> bool:
-        return self.candidate is None or self.candidate.fits
+        return self.candidate is None or bool(self.kin) or self.candidate.fits
 
     @property
     def pace(self) -> float:
@@ -80,19 +103,31 @@ class Design:
     def least_pace(self) -> float:
         return self.least_s / self.candidate.tokens if self.candidate else 0.0
 
-    def tighten(self) -> None:
-        """Count the traffic in the bound too, which takes fifty times as long."""
-        work, machine = self.variant.work, self.variant.machine
-        with suppress(InputError):  # its run will fail too, and say why
-            self.least_s = estimate(work.name, work.arguments | dict(self.layout), machine).least_s * self.variant.luck
-        self.is_tight = True
+    def refined(self) -> list[Design]:
+        """Work out its next bound; or, if it has no more, give a design for each of its kin."""
+        if self.bounds:
+            bound, *self.bounds = self.bounds
+            with suppress(InputError):  # its run will fail too, and say why
+                self.least_s = max(self.least_s, bound(self.variant.machine) * self.variant.luck)
+            return [self]
+        designs = [_design(self.variant, layout) for layout in self.kin]
+        for design in designs:
+            design.least_s = max(design.least_s, self.least_s)
+        return designs
+
+
+def _design(variant: Variant, keys: dict[str, Any]) -> Design:
+    layout, work = tuple(keys.items()), variant.work
+    if layout not in variant.candidates:
+        variant.candidates[layout] = estimate(work.name, work.arguments | keys, variant.machine)
+    return Design.of(variant, variant.candidates[layout], layout=layout)
 
 
 class Designs:
-    """All that the arguments of a search ask for. If no design is valid and fits in memory, that is an error."""
+    """All that the arguments of a search ask for. If no design is valid, that is an error."""
 
     def __init__(
-        self, parts: tuple[Any, Any, Any], alongside: Any, over: Parameters, prices: Prices, seed: int
+        self, parts: tuple[Any, Any, Any], alongside: Any, over: Parameters, prices: Prices, seed: int, expand: bool
     ) -> None:
         typed, self.has_layouts = _searched(over)
         choices = {part: _choices(part, given, typed.pop(part, None)) for part, given in zip(PARTS, parts)}
@@ -112,10 +147,13 @@ class Designs:
         self.valid: list[Design] = []
         self.invalid: list[str] = []
         """Why each of the combinations that cannot run was refused."""
-        self.prices, self._candidates = prices, dict[object, list[tuple[Layout, Candidate]]]()
+        self.prices, self._expand, self.count = prices, expand, 0
+        self._shared: dict[object, tuple[list[Kin], dict[Layout, Candidate]]] = {}
         self._size_up(combinations({part: each for part, each in zip(PARTS, differences) if len(each) > 1}), seed)
-        if not any(design.fits for design in self.valid):
-            raise InputError(self._nearest_to_fitting() if self.valid else self.invalid[0])
+        if not self.valid:
+            raise InputError(self.invalid[0])
+        self.twins = self._twins() if self.has_layouts else {}
+        """The variants whose layouts need no run, each with the one that costs no more and has the same times."""
 
     def _size_up(self, names: list[dict[str, str]], seed: int) -> None:
         """`names` has, for each setup, those of its parts that differ from setup to setup."""
@@ -130,8 +168,10 @@ class Designs:
                 except InputError as error:
                     self.invalid.append(str(error))
                 else:
-                    _check_size(len(self.valid) + len(designs) * (len(tasks) - done), MOST_DESIGNS)
+                    count = sum(design.count for design in designs)
+                    _check_size(self.count + count * (len(tasks) - done), MOST_DESIGNS)
                     self.valid += designs
+                    self.count += count
                 bar.show(done + 1, len(tasks))
 
     def _designs_of(self, task: Task, settings: dict[str, Any]) -> list[Design]:
@@ -142,27 +182,46 @@ class Designs:
                 raise InputError(f"{work.name} has no layouts to search. {' and '.join(HAS_LAYOUTS)} have")
             return [Design(Variant(task, settings, work, machine, bill, total(bill), 1))]
         luck = max(1 - units.number(work.arguments.get("jitter") or 0, "jitter"), 0)
-        variant = Variant(task, settings, work, machine, bill, total(bill), luck)
-        # Layouts, memory and kernels don't depend on the links, so machines of the same GPUs share them.
-        key = repr(work), tuple(machine.network.accelerators.items())
-        if key not in self._candidates:
-            splits = layouts(work.name, work.arguments, machine) if self.has_layouts else [{}]
-            self._candidates[key] = [
-                (tuple(s.items()), estimate(work.name, work.arguments | s, machine)) for s in splits
-            ]
-        if not self._candidates[key]:
+        # Layouts, memory and kernels don't depend on the links, so machines of the same GPUs and nodes share them.
+        key = repr(work), tuple(machine.network.accelerators.items()), machine.network.servers.node_of.tobytes()
+        if key not in self._shared:
+            self._shared[key] = (
+                layouts_by_kin(work.name, work.arguments, machine) if self.has_layouts else [Kin([{}])],
+                {},
+            )
+        kins, candidates = self._shared[key]
+        if not kins:
             raise InputError(f"no layout of {work.name} suits {len(machine.gpus):,} GPUs with the keys that are set")
-        return [
-            Design(variant, layout, candidate, candidate.rough_s * luck if candidate.fits else 0.0, is_tight=False)
-            for layout, candidate in self._candidates[key]
-        ]
+        is_plain = not self._expand and not work.arguments.get("placement")
+        variant = Variant(
+            task, settings, work, snapshot(machine, task.seed), bill, total(bill), luck, candidates, is_plain
+        )
+        return [Design.of(variant, least, kin=alike) if least else _design(variant, alike[0]) for alike, least in kins]
 
-    def _nearest_to_fitting(self) -> str:
-        sizes = {d: (c.peak_memory_bytes, c.memory_bytes) for d in self.valid if (c := d.candidate) and c.memory_bytes}
+    def _twins(self) -> dict[Variant, Variant]:
+        def is_alike(one: Variant, other: Variant) -> bool:
+            differing = (name for name, value in one.settings.items() if other.settings[name] != value)
+            is_machine_only = all(name.startswith("topology") for name in differing)
+            if not is_machine_only or one.candidates is not other.candidates:
+                return False
+            return are_twins(one.machine.network, other.machine.network)
+
+        originals: list[Variant] = []
+        twins = {}
+        for variant in sorted(dict.fromkeys(design.variant for design in self.valid), key=lambda each: each.cost):
+            if original := next((each for each in originals if is_alike(each, variant)), None):
+                twins[variant] = original
+            else:
+                originals.append(variant)
+        return twins
+
+    def nearest_to_fitting(self, designs: Sequence[Design]) -> str:
+        """Say by how much these designs, which are all that are valid, don't fit in memory."""
+        sizes = {d: (c.peak_memory_bytes, c.memory_bytes) for d in designs if (c := d.candidate) and c.memory_bytes}
         nearest, (needed, held) = min(sizes.items(), key=lambda item: item[1][0] / item[1][1])
         settings = ", ".join(f"{name.rpartition('.')[2]}={value}" for name, value in nearest.settings.items())
         return (
-            f"no design fits in memory, of {counted(len(self.valid), 'valid one')}. The nearest, {settings}, needs "
+            f"no design fits in memory, of {counted(self.count, 'valid one')}. The nearest, {settings}, needs "
             f"{units.show_size(needed)} on a GPU that has {units.show_size(held)}: "
             f"{units.show_size(max(needed - held, 0))} too much. Add GPUs, or fix fewer of the workload's keys"
         )

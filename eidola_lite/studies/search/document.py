@@ -58,14 +58,14 @@ def search_document(designs: Designs, pruning: Pruning, runner: Runner, given: S
         "limit_s": within and within.limit(best_pace * tokens),
         "error": error,
         "cost_unit": designs.prices.unit,
-        "size": len(designs.valid) + len(designs.invalid),
+        "size": designs.count + len(designs.invalid),
         "left_out": pruning.left_out,
         "gap": pruning.gap,
         "interrupted": pruning.left_out["interrupted"] > 0,
         "designs": rows,
         "best": rows[0] if rows[0]["within"] else None,
         "bill": [line.to_dict() for line in best.variant.bill],
-        "notes": list(_notes(ranked)),
+        "notes": [*_notes(ranked), *_twin_notes(designs)],
     }
     for row, label in zip(rows, labels(document, rows)):
         row["label"] = label or "as given"
@@ -90,6 +90,15 @@ def _notes(ranked: Sequence[Design]) -> Iterator[str]:
             whys[changed[0]] = why
     for name, why in whys.items():
         yield f"In the best design no byte crossed the links that {name} sets: {why}. Other work may need them."
+
+
+def _twin_notes(designs: Designs) -> Iterator[str]:
+    pairs = designs.twins.items()
+    names = {
+        name: None for twin, first in pairs for name in twin.settings if twin.settings[name] != first.settings[name]
+    }
+    for name in names:
+        yield f"No route between two GPUs takes the links that {name} sets, so only its cheapest value was simulated."
 
 
 def _warnings(designs: Designs, pruning: Pruning) -> Iterator[str]:

@@ -49,7 +49,9 @@ class Objective:
 
     def outlay(self, design: Design) -> float:
         """What is traded against time, and is known without a run: the cost, or the memory if that is minimized."""
-        return design.candidate.peak_memory_bytes if self.name == MEMORY and design.candidate else design.variant.cost
+        if self.name == MEMORY and design.candidate:
+            return 0.0 if design.kin else design.candidate.peak_memory_bytes
+        return design.variant.cost
 
     def rules_out(self, rival: Design, design: Design, margin: float = 0) -> bool:
         """Whether a design, even at its lower bound, would lose to a simulated rival, or win by under `margin`.

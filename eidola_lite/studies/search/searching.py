@@ -61,7 +61,8 @@ def search(
         minimize: `makespan`, `cost`, or one of the workload's metrics. Of a rate, such as `mfu`, the most is best.
         within: Keep only designs within this share of the fastest, such as `"5%"`, or under this time.
         prices: A price file, or a mapping with its content. By default costs are in assumed, relative units.
-        exhaustive: Simulate every layout that might win. By default a long search leaves the unlikely ones.
+        exhaustive: Simulate every layout that might win. By default a long search leaves those that could
+            win by at most 2%.
         alongside: Other jobs at the same time, which no parameter changes.
         seed: It settles the noise, which is the same for every design.
         tolerance: As for `simulate`.
@@ -85,7 +86,7 @@ def search(
     exhaustive = boolean(exhaustive, "exhaustive")
     limit = None if within is None else Target.of(within, "within")
     objective = Objective(_OWN_NAMES.get(squash(str(minimize)), str(minimize)), limit)
-    designs = Designs((workload, topology, sync), alongside, over, load_prices(prices), seed)
+    designs = Designs((workload, topology, sync), alongside, over, load_prices(prices), seed, options.expand)
     given = study_inputs(search, arguments, designs.space)
 
     def study(runner: Runner) -> StudyOutcome:
@@ -96,6 +97,8 @@ def search(
             pruning.salvage()
             if not pruning.tried:
                 raise
+        if not pruning.tried and not pruning.failures:
+            raise InputError(designs.nearest_to_fitting(pruning.too_large))
         if not pruning.tried:
             raise InputError(f"no design ran to its end. The first: {pruning.failures[0]}")
         return StudyOutcome(search_document(designs, pruning, runner, given), runner.reused)

@@ -14,10 +14,11 @@ from eidola_lite.units import show_size, show_time
 
 _LEFT_OUT = {
     "invalid": "cannot run",
-    "memory": "don't fit in memory",
+    "memory": "would not fit in memory",
     "bound": "cannot win even at their lower bound",
     "tie": "can at best tie",
-    "unlikely": "seem unlikely to win",
+    "unlikely": "could win only narrowly",
+    "twin": "are on a machine that is no different to any traffic",
     "failed": "failed",
     "interrupted": "were not reached",
 }
@@ -66,7 +67,7 @@ def _why(document: Document) -> str:
         opening += f", at {show_time(_time_s(best))}"
     rivals = [row for row in rows[1:] if row["within"] and (not metric or metric in row["metrics"])]
     if not rivals:
-        return f"{opening}: no other design {'keeps up' if rows[1:] else 'could beat it'}."
+        return f"{opening}: no other design {'keeps up' if rows[1:] else 'was worth a run'}."
     # Between designs that tie, a reason would explain noise.
     rival = next((row for row in rivals if not row["tie"]), rivals[-1])
     if behind(_showing(best), _showing(rival), metric) <= LEVEL:
@@ -128,7 +129,7 @@ def _tally(document: Document) -> str:
     tally = f"Simulated {len(document['designs']):,} of {counted(document['size'], 'design')}."
     if reasons:
         tally += f" Left out: {listed(reasons)}."
-    if document["gap"] > 0:
+    if document["gap"] > LEVEL and not document["interrupted"]:
         tally += f" No design that fits is over {document['gap']:.1%} faster than a simulated one that costs no more;"
         tally += " --exhaustive (exhaustive=True) leaves no such doubt."
     return tally

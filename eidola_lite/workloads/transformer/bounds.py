@@ -1,89 +1,37 @@
-"""The least time that a training step or an answer can take, without building its phases. A search prunes by it."""
+"""The least time that a training step or an answer can take, without building its phases. A search prunes by it.
+
+A step has several bounds, of which the tighter take longer to find. `rough_step_s` counts the kernels, `layered_step_s`
+and `replicated_step_s` add traffic, and `least_step_s` walks the schedule.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
+from itertools import zip_longest
 from operator import mul
 from typing import NamedTuple
 
-from eidola_lite.catalog import Accelerator
-from eidola_lite.collectives.plan import Planner
-from eidola_lite.profiles.phases.base import Peers
 from eidola_lite.topology import Topology
-from eidola_lite.units import PS
-from eidola_lite.workloads.transformer.inference import is_by_flags, uses_flags
+from eidola_lite.workloads.transformer.exchanges import has_exchange, side_by_side
+from eidola_lite.workloads.transformer.inference import uses_flags
 from eidola_lite.workloads.transformer.job import OUTLINE_ROUNDS, Training
 from eidola_lite.workloads.transformer.layers import Layers, Unit
 from eidola_lite.workloads.transformer.mesh import Mesh
-from eidola_lite.workloads.transformer.operations import (
-    CollectiveOp,
-    ComputeOp,
-    Exchange,
-    Gaps,
-    Operation,
-    Overlap,
-    leaves,
-)
+from eidola_lite.workloads.transformer.models import Model
+from eidola_lite.workloads.transformer.operations import CollectiveOp, ComputeOp, Gaps, Operation, leaves
 from eidola_lite.workloads.transformer.schedules import BACKWARD, FORWARD, PipelineSchedule, TurnKind, layers_of_chunks
 from eidola_lite.workloads.transformer.serving import Serving
 from eidola_lite.workloads.transformer.state import State
+from eidola_lite.workloads.transformer.stopwatch import CollectiveTimes, Drain, Stopwatch, collective_times
 from eidola_lite.workloads.transformer.turns import SlotWork, Visit
 
-
-class CollectiveTimes:
-    """What each collective takes at least on one machine: its launch, and its busiest link or slowest lane."""
-
-    def __init__(self, topology: Topology) -> None:
-        self.topology = topology
-        self._planner = Planner(topology.network)
-        self.least_s = cache(self._least_s)
-
-    def _least_s(self, kind: str, size: float, group: Peers) -> float:
-        plan = self._planner.plan(kind, size, group)
-        writes = plan.layout.steps * plan.chunks
-        busiest_link_s = plan.layout.on_links(plan.hop_s * writes[:, None]).max()
-        return plan.launch / PS + float(max(busiest_link_s, (plan.alone_s * writes).max()))
-
-
-@lru_cache(maxsize=64)
-def _times_by_identity(identity: object) -> list[CollectiveTimes]:
-    return []
-
-
-def collective_times(topology: Topology) -> CollectiveTimes:
-    """Kept for the last machines, since a search asks about thousands of layouts on each."""
-    kept = _times_by_identity(topology.network.identity)
-    if not kept:
-        kept.append(CollectiveTimes(topology))
-    return kept[0]
-
-
-class Stopwatch:
-    """Times operations on one GPU as if nothing else used its links, and no peer were late."""
-
-    def __init__(
-        self, times: CollectiveTimes, mesh: Mesh, rank: int, card: Accelerator, *, by_flags: bool = False
-    ) -> None:
-        self._times, self._card, self._by_flags = times, card, by_flags
-        self._group = cache(lambda name: mesh.group(name, rank))
-
-    def __call__(self, operations: Iterable[Operation]) -> float:
-        return sum(map(self._one, operations))
-
-    def _one(self, operation: Operation) -> float:
-        if isinstance(operation, ComputeOp):
-            return operation.cost(self._card).alone_s
-        if isinstance(operation, Overlap):
-            return max(self(operation.beside), self(operation.main))
-        if isinstance(operation, Exchange):
-            return max(map(self._one, operation.legs))
-        if not isinstance(operation, CollectiveOp):
-            return operation.duration
-        if operation.splits or (self._by_flags and is_by_flags(operation)):  # these follow no plan that we could ask
-            return 0
-        return self._times.least_s(operation.kind, operation.bytes, self._group(operation.group))
+_PROBE_BYTES = 2**26
+"""Stages are alike if their groups take the same time to gather so much."""
+_PARTS = 16
+"""A backlog of traffic is counted in so many parts of the visit that it slows."""
 
 
 def least_answer_s(job: Serving, topology: Topology) -> tuple[float, float]:
@@ -94,148 +42,291 @@ def least_answer_s(job: Serving, topology: Topology) -> tuple[float, float]:
     return first_s, sum(later_s) / max(len(later_s), 1)
 
 
+class _PassTimes(NamedTuple):
+    """A microbatch's time in each kind of layer, and last in the head."""
+
+    forward_s: list[float]
+    both_ways_s: list[float]
+    paired_s: list[float]
+    """Both ways, if each way's exchange of tokens runs beside another microbatch's kernels."""
+
+
 def rough_step_s(job: Training) -> float:
-    """A looser and much quicker bound: a stage's kernels alone, and those that a microbatch takes to reach it."""
-    # Layers don't depend on the rest of the layout, so many layouts share what is worked out for them.
-    recipe = replace(job.recipe, pipeline=1, virtual_stages=1, schedule="1f1b", data=None, batch=None)
-    recipe = replace(recipe, sharding="none", shard_group=None, recompute=job.recipe.recomputed, expert_overlap=False)
-    mesh = Mesh((), job.mesh.tensor, job.mesh.context, expert=job.mesh.expert, expert_split=job.mesh.expert_tensor)
-    forward_s, both_ways_s, head_s = _kernels_s(Training(recipe, job.card, mesh, 1, job.tokens))
+    """A stage's kernels alone, and those that a microbatch takes to reach it. It holds on any links."""
+    return _busiest_stage_s(job, _kernel_times(_one_block(job)))
+
+
+def layered_step_s(job: Training, topology: Topology) -> float:
+    """The same with the collectives inside the layers. Neither sharding nor recomputation can bring a step below it."""
+    return _busiest_stage_s(job, _layer_times(job, topology))
+
+
+def _layer_times(job: Training, topology: Topology) -> _PassTimes:
+    return _pass_times(_one_block(job), job.recipe.expert_overlap, tuple(job.mesh.gpus), collective_times(topology))
+
+
+def _busiest_stage_s(job: Training, passes: _PassTimes) -> float:
     # Only in 1F1B must a stage's last turn be followed by whole backward turns on those before it.
-    passing_s = min(both_ways_s if job.recipe.schedule == "1f1b" else forward_s)
-    schedule = job.outline
-    layers_of = layers_of_chunks(len(job.model.layers), schedule.chunks)
-    microbatches = job.microbatches / (2 if schedule.is_mirrored else 1)
+    quickest_s = list(map(min, passes.both_ways_s, passes.paired_s))
+    passing_s = min((quickest_s if job.recipe.schedule == "1f1b" else passes.forward_s)[:-1])
+    layers_of = layers_of_chunks(len(job.model.layers), job.outline.chunks)
     return max(
-        layers_of[chunks[0]].start * passing_s
-        + microbatches * (sum(map(mul, holding.layers, both_ways_s)) + holding.head * head_s)
-        for holding, chunks in dict(zip(job.holdings, schedule.chunks_of)).items()
+        layers_of[job.outline.chunks_of[stage][0]].start * passing_s + _own_work_s(job, passes, stage)
+        for stage in {holding: stage for stage, holding in enumerate(job.holdings)}.values()
     )
 
 
-@lru_cache(maxsize=4096)
-def _kernels_s(job: Training) -> tuple[list[float], list[float], float]:
-    """Forward through each kind of layer, both ways through each, and both ways through the head."""
-
-    def time_s(unit: Unit, kinds: str) -> float:
-        operations = list(leaves(each for kind in kinds for each in unit.passes[kind]))
-        gaps_s = sum(each.duration for each in operations if isinstance(each, Gaps))
-        return gaps_s + sum(each.cost(job.card).alone_s for each in operations if isinstance(each, ComputeOp))
-
-    layers, both = Layers(job), FORWARD + BACKWARD
-    units = [layers.layer(each) for each in job.model.kinds]
-    head_s = time_s(layers.head, both) if job.model.vocabulary else 0
-    return [time_s(unit, FORWARD) for unit in units], [time_s(unit, both) for unit in units], head_s
+def _own_work_s(job: Training, passes: _PassTimes, stage: int) -> float:
+    """The time of all of a stage's turns."""
+    counts = [*job.holdings[stage].layers, job.holdings[stage].head]
+    alone_s, paired_s = (sum(map(mul, counts, each)) for each in (passes.both_ways_s, passes.paired_s))
+    share = _paired_shares(job.model, job.outline)[stage] if job.recipe.expert_overlap else 0.0
+    if paired_s < alone_s and (job.microbatches > job.outline.microbatches or not isinstance(job.recipe.schedule, str)):
+        share = 1.0  # the outline may have fewer pairs than the schedule
+    return (share * paired_s + (1 - share) * alone_s) * job.microbatches / (2 if job.outline.is_mirrored else 1)
 
 
-class _SlotTimes(NamedTuple):
-    """What a slot takes at least, if its first weights are there and the replicas' stream is idle."""
-
-    sent_s: float
-    """From its start until it sends its results."""
-    ended_s: float
-    reduced_s: float
-    """Until its gradients are reduced."""
-    reducing_s: float
-    """What its reductions take of the replicas' stream."""
-    traffic_s: float
-    """The same with its gathers."""
-
-
-class _StageTimes:
-    """The slots of a stage's first GPU."""
-
-    def __init__(self, job: Training, work: SlotWork, times: CollectiveTimes, stage: int) -> None:
-        self._job, self._work, self._stage = job, work, stage
-        self._watch = Stopwatch(times, job.mesh, job.mesh.first_rank(stage), job.card)
-        self._of_visits: dict[int, tuple[float, ...]] = {}
-
-    def of_slot(self, tasks: tuple[TurnKind, ...], received: int) -> _SlotTimes:
-        fetching, working, reducing = zip(*map(self._of_visit, self._work.visits(tasks)))
-        now_s = received * self._watch(self._work.on_receiving())
-        if not self._job.recipe.overlap:
-            now_s += sum(fetching + working + reducing)
-            return _SlotTimes(now_s - reducing[-1], now_s, now_s, 0, 0)
-        fetched_s = stream_s = 0.0
-        for next_fetch_s, work_s, reduce_s in zip([*fetching[1:], 0], working, reducing):
-            now_s = max(now_s, fetched_s)
-            if next_fetch_s:
-                fetched_s = stream_s = max(stream_s, now_s) + next_fetch_s
-            now_s += work_s
-            if reduce_s:
-                stream_s = max(stream_s, now_s) + reduce_s
-        return _SlotTimes(now_s, now_s, stream_s, sum(reducing), sum(fetching + reducing))
-
-    def _of_visit(self, visit: Visit) -> tuple[float, ...]:
-        if id(visit) not in self._of_visits:  # alike layers share one
-            self._of_visits[id(visit)] = tuple(map(self._watch, visit))
-        return self._of_visits[id(visit)]
-
-    def start_s(self) -> float:
-        """Before the first slot."""
-        schedule = self._job.outline
-        first = self._work.visits(schedule.tasks(schedule.rows[self._stage][0]))[0]
-        return self._watch(first.gathers) if self._job.recipe.overlap else 0
-
-    def ending_s(self) -> float:
-        """After the last slot and its reductions."""
-        recipe, state = self._job.recipe, State.of(self._job, self._job.holdings[self._stage])
-        reductions = [] if recipe.overlap or recipe.shards("gradients") else state.reductions()
-        return self._watch([*reductions, *state.update(self._stage)])
-
-
-@lru_cache(maxsize=256)
-def _kinds_of_slot(schedule: PipelineSchedule) -> tuple[list[tuple[int, tuple[TurnKind, ...], int]], list[int]]:
-    """The distinct slots, as their stage, their tasks and how many results they receive; and which each entry is."""
-    numbers: dict[tuple[int, tuple[TurnKind, ...], int], int] = {}
-    kinds = [
-        numbers.setdefault(
-            (stage, schedule.tasks(slot), sum(t.result in schedule.arrivals for t in slot)), len(numbers)
-        )
-        for stage, slot, _ in schedule.order
+@lru_cache(maxsize=1024)
+def _paired_shares(model: Model, schedule: PipelineSchedule) -> list[float]:
+    """For each stage, the share of its forward passes through layers with experts that have a backward one beside."""
+    spans = layers_of_chunks(len(model.layers), schedule.chunks)
+    layers = [sum(model.layers[each].experts is not None for each in span) for span in spans]
+    return [
+        sum(min(layers[turn.chunk] for turn in slot) for slot in row if len(slot) > 1)
+        / (sum(layers[turn.chunk] for slot in row for turn in slot if turn.kind == FORWARD) or 1)
+        for row in schedule.rows
     ]
-    return list(numbers), kinds
 
 
-@lru_cache(maxsize=256)
-def _steady_rounds(schedule: PipelineSchedule) -> list[list[int]]:
-    """For each stage of an outline, the entries of the round of microbatches that the whole schedule repeats."""
-    rounds: list[list[int]] = [[] for _ in schedule.rows]
-    forward_turns = [0] * len(rounds)
-    for position, (stage, slot, _) in enumerate(schedule.order):
-        forward_turns[stage] += slot[0].kind == FORWARD
-        if (forward_turns[stage] - 1) // schedule.chunks == OUTLINE_ROUNDS - 2:
-            rounds[stage].append(position)
-    return rounds
+def replicated_step_s(job: Training, topology: Topology) -> float:
+    """The first stage's traffic with its replicas takes one stream, and hides behind only some of the microbatches."""
+    recipe, layers, schedule = job.recipe, job.holdings[0].layers, job.outline
+    watch, held = Stopwatch(collective_times(topology), job.mesh, 0, job.card), job.experts_held[0] / job.shard.experts
+    states = [State(job, each.common_parameters, each.expert_parameters * held) for each in job.layer_shards]
+    microbatches = job.microbatches / (2 if schedule.is_mirrored else 1)
+    gathers_s = sum(count * watch(state.gathers()) for count, state in zip(layers, states))
+    reductions_s = sum(count * watch(state.reductions(is_final=False)) for count, state in zip(layers, states))
+    if recipe.shards("gradients"):
+        return gathers_s * (2 * microbatches if recipe.shards("parameters") else 1) + reductions_s * microbatches
+    if not recipe.overlap or not isinstance(recipe.schedule, str):
+        return 0.0
+    # Weights are gathered during the first turn through each chunk, and gradients reduced during the last.
+    hiding = 1 if len(schedule.chunks_of[0]) == 1 else 2 * job.mesh.pipeline
+    passes = _layer_times(job, topology)
+    microbatch_s = sum(map(mul, layers, map(min, passes.both_ways_s, passes.paired_s)))
+    return gathers_s + reductions_s + max(microbatches - hiding, 0) * microbatch_s
+
+
+def _one_block(job: Training) -> Training:
+    """The job on the fewest GPUs that hold its layers' groups, with only the keys on which its layers depend.
+
+    Many layouts come to the same block, and so share what is worked out for it.
+    """
+    mesh = job.mesh
+    recipe = replace(
+        job.recipe,
+        **dict.fromkeys(["data", "batch", "microbatches", "tokens", "shard_group"]),
+        **{"pipeline": 1, "virtual_stages": 1, "schedule": "1f1b", "expert_overlap": False},
+        sharding="none",
+        recompute=job.recipe.recomputed,
+    )
+    data = math.lcm(mesh.tensor * mesh.context, mesh.expert * mesh.expert_tensor) // (mesh.tensor * mesh.context)
+    block = Mesh((), mesh.tensor, mesh.context, data, 1, mesh.expert, mesh.expert_tensor, None, mesh.experts_in_a_node)
+    return Training(recipe, job.card, block, 1, job.tokens)
+
+
+@lru_cache(maxsize=8192)
+def _units(block: Training) -> list[Unit | None]:
+    layers = Layers(block)
+    return [*map(layers.layer, block.model.kinds), layers.head if block.model.vocabulary else None]
+
+
+@lru_cache(maxsize=8192)
+def _kernel_times(block: Training) -> _PassTimes:
+    def time_s(unit: Unit | None, kinds: str) -> float:
+        operations = list(leaves(each for kind in kinds for each in unit.passes[kind])) if unit else []
+        gaps_s = sum(each.duration for each in operations if isinstance(each, Gaps))
+        return gaps_s + sum(each.cost(block.card).alone_s for each in operations if isinstance(each, ComputeOp))
+
+    forward_s, both_ways_s = (
+        [time_s(unit, kinds) for unit in _units(block)] for kinds in (FORWARD, FORWARD + BACKWARD)
+    )
+    return _PassTimes(forward_s, both_ways_s, both_ways_s)
+
+
+@lru_cache(maxsize=8192)
+def _pass_times(block: Training, has_pairs: bool, gpus: tuple[int, ...], times: CollectiveTimes) -> _PassTimes:
+    """Those of the first block. They hold for all only if the others' groups are alike, so that is checked."""
+    watch = Stopwatch(times, replace(block.mesh, gpus=gpus), 0, block.card)
+    found = _PassTimes([], [], [])
+    for unit in _units(block):
+        forward, backward = (unit.passes[kind] if unit else () for kind in (FORWARD, BACKWARD))
+        collectives = (each for each in leaves((*forward, *backward)) if isinstance(each, CollectiveOp))
+        if not all(watch.groups(each.group)[0].are_alike(each.kind, each.bytes) for each in collectives):
+            return _kernel_times(block)
+        found.forward_s.append(watch(forward))
+        found.both_ways_s.append(both_ways_s := found.forward_s[-1] + watch(backward))
+        is_paired = has_pairs and has_exchange(forward)
+        found.paired_s.append(watch(side_by_side(block, forward, backward)) if is_paired else both_ways_s)
+    return found
+
+
+class _StageClock:
+    """The first GPU of a stage, as it goes through its slots. It has a main stream, and one for the replicas."""
+
+    def __init__(self, job: Training, watch: Stopwatch, lengths_s: dict[object, float]) -> None:
+        """Stages that are alike share their `watch`, and the `lengths_s` of the visits that it has timed."""
+        self._overlap, self._watch, self._lengths_s = job.recipe.overlap, watch, lengths_s
+        self.now_s = self._fetched_s = 0.0
+        self.stream_s = 0.0
+        """When the replicas' stream will have done all that it was given."""
+        self.traffic_s = 0.0
+        """The time of all that."""
+        self.round_s = self.round_traffic_s = self.stream_idle_s = 0.0
+        """What the steady round takes of each stream, and for how long the second was idle until that round's end."""
+        self._started: list[Sequence[CollectiveOp]] = []
+        """What that stream was given at `now_s`, if it was idle until then."""
+        self._started_s = 0.0
+
+    def fetch(self, visit: Visit) -> None:
+        if self._overlap and visit.gathers:
+            self._start(visit.gathers)
+            self._fetched_s = self.stream_s
+
+    def _start(self, operations: Sequence[CollectiveOp]) -> None:
+        if self.stream_s <= self.now_s:
+            self._started, self._started_s = [], self.now_s
+        self._started.append(operations)
+        length_s = self._length_s(id(operations), operations)
+        self.stream_s = max(self.stream_s, self.now_s) + length_s
+        self.traffic_s += length_s
+
+    def _length_s(self, key: object, operations: Sequence[Operation], drains: Sequence[Drain] = ()) -> float:
+        if key not in self._lengths_s:
+            self._lengths_s[key] = self._watch(operations, drains)
+        return self._lengths_s[key]
+
+    def work(self, visit: Visit, following: Visit | None) -> None:
+        """Wait for a visit's weights, fetch those of the following one, and run its operations beside the traffic."""
+        self.now_s = max(self.now_s, self._fetched_s)
+        if following:
+            self.fetch(following)
+        if not self._overlap:
+            self.now_s += self._length_s(id(visit.gathers), visit.gathers)
+        operations, backlog_s = visit.operations, self.stream_s - self.now_s
+        alone_s = self._length_s(id(operations), operations)
+        if backlog_s <= 0:
+            self.now_s += alone_s
+        elif self._started_s == self.now_s:
+            if (key := (id(operations), *map(id, self._started))) not in self._lengths_s:
+                drains = self._watch.beside([each for started in self._started for each in started], 0.0)[1]
+                self._length_s(key, operations, drains)
+            self.now_s += self._lengths_s[key]
+        else:  # a few lengths of the backlog are timed, and it counts as the next shorter one
+            parts = min(int(_PARTS * backlog_s / (alone_s or 1)), 2 * _PARTS)
+            drains = [Drain(0.0, parts / _PARTS * alone_s, units=self._watch.units)]
+            self.now_s += self._length_s((id(operations), "backlog", parts), operations, drains)
+
+    def reduce(self, visit: Visit) -> None:
+        if not self._overlap:
+            self.now_s += self._length_s(id(visit.reductions), visit.reductions)
+        elif visit.reductions:
+            self._start(visit.reductions)
+
+    def skip(self, time_s: float) -> None:
+        """Move both streams on, past rounds that are not walked."""
+        self.now_s, self.stream_s = self.now_s + time_s, self.stream_s + time_s
+        self._fetched_s, self._started_s = self._fetched_s + time_s, self._started_s + time_s
+
+
+class _SlotFacts(NamedTuple):
+    """What the walk needs of an entry in a schedule's order."""
+
+    tasks: tuple[TurnKind, ...]
+    next_tasks: tuple[TurnKind, ...]
+    """Those of the stage's next slot, if there is one."""
+    received: int
+    """How many results it gets from other stages."""
+    is_steady: bool
+    """Whether it is in the round of microbatches that the whole schedule repeats, where its outline has it once."""
+    ends_steady: bool
+
+
+@lru_cache(maxsize=1024)
+def _slot_facts(schedule: PipelineSchedule) -> list[_SlotFacts]:
+    rows = []
+    for row in schedule.rows:
+        tasks, steady, forward_turns = [*map(schedule.tasks, row), ()], [], 0
+        for slot in row:
+            forward_turns += slot[0].kind == FORWARD
+            steady.append((forward_turns - 1) // schedule.chunks == OUTLINE_ROUNDS - 2)
+        received = [sum(turn.result in schedule.arrivals for turn in slot) for slot in row]
+        ends = [now and not then for now, then in zip(steady, [*steady[1:], False])]
+        rows.append(map(_SlotFacts, tasks, tasks[1:], received, steady, ends))
+    return [next(rows[entry.stage]) for entry in schedule.order]
+
+
+class _Walk:
+    """Takes each stage's first GPU through the slots of the schedule's outline."""
+
+    def __init__(self, job: Training, topology: Topology) -> None:
+        self._job, self._work, self._times = job, SlotWork(job, Layers(job)), collective_times(topology)
+        self.watches = [Stopwatch(self._times, job.mesh, stage, job.card) for stage in range(job.mesh.pipeline)]
+        in_use = [name for name, (_, size) in job.mesh.spans.items() if size > 1 and job.mesh.pipeline > 1]
+        probes = [CollectiveOp("", name, "all_gather", _PROBE_BYTES) for name in in_use]
+        alike: dict[object, tuple[Stopwatch, dict[object, float]]] = {}
+        self._shared = [alike.setdefault(tuple(map(each.collective, probes)), (each, {})) for each in self.watches]
+        self._receiving_s = [watch(self._work.on_receiving()) for watch, _ in self._shared]
+        self._sending_s = cache(self._new_sending_s)
+
+    def _new_sending_s(self, sender: int, receiver: int) -> float:
+        if sender == receiver:
+            return 0.0
+        mesh = self._job.mesh
+        latency_s, byte_s = self._times.sending(mesh.gpus_of(sender), mesh.gpus_of(receiver))
+        return latency_s + byte_s * self._job.hidden_bytes / mesh.tensor
+
+    def clocks(self, skipping: int | None = None, skipped_s: float = 0.0) -> list[_StageClock]:
+        """Walk to the end. After its steady round, the stage `skipping` loses `skipped_s`."""
+        schedule, visits_of = self._job.outline, self._work.visits
+        clocks = [_StageClock(self._job, *shared) for shared in self._shared]
+        for clock, row in zip(clocks, schedule.rows):
+            clock.fetch(visits_of(schedule.tasks(row[0]))[0])
+        sent: list[tuple[int, float]] = []
+        for (stage, _, after), slot in zip(schedule.order, _slot_facts(schedule)):
+            clock, visits = clocks[stage], visits_of(slot.tasks)
+            for sender, sent_s in (sent[earlier] for earlier in after):
+                clock.now_s = max(clock.now_s, sent_s + self._sending_s(sender, stage))
+            began_s, traffic_before_s = clock.now_s, clock.traffic_s
+            clock.now_s += slot.received * self._receiving_s[stage]
+            for visit, following in zip_longest(visits, [*visits[1:], *visits_of(slot.next_tasks)[:1]]):
+                clock.work(visit, following)
+                worked_s = clock.now_s
+                clock.reduce(visit)
+            sent.append((stage, worked_s))
+            if slot.is_steady:
+                clock.round_s += clock.now_s - began_s
+                clock.round_traffic_s += clock.traffic_s - traffic_before_s
+            if slot.ends_steady:
+                clock.stream_idle_s = clock.stream_s - clock.traffic_s
+                clock.skip(skipped_s if stage == skipping else 0.0)
+        return clocks
 
 
 def least_step_s(job: Training, topology: Topology) -> float:
     """The longest chain of slots through the schedule's table, and then a stage's reductions and its update.
 
-    It walks the outline. The rounds that this leaves out are added to one slot of the stage on which they take longest.
+    It walks the outline. The rounds that this leaves out are added to the stage on which they take longest.
     """
-    schedule, work, times = job.outline, SlotWork(job, Layers(job)), collective_times(topology)
-    stages = [_StageTimes(job, work, times, stage) for stage in range(job.mesh.pipeline)]
-    distinct, kinds = _kinds_of_slot(schedule)
-    of_kind = [stages[stage].of_slot(tasks, received) for stage, tasks, received in distinct]
-    slots = [of_kind[kind] for kind in kinds]
-    traffic_s = [0.0] * len(stages)
-    longer, longer_s = None, 0.0
-    if left_out := (job.microbatches - schedule.microbatches) // len(stages):
-        rounds = _steady_rounds(schedule)
-        traffic_s = [left_out * sum(slots[position].traffic_s for position in each) for each in rounds]
-        longer_s, longer = max((left_out * sum(slots[at].ended_s for at in each), each[0]) for each in rounds)
-
-    clocks_s, reduced_s, sent_s = [stage.start_s() for stage in stages], [0.0] * len(stages), list[float]()
-    for position, ((stage, _, after), slot) in enumerate(zip(schedule.order, slots)):
-        start_s = clocks_s[stage]
-        for earlier in after:
-            start_s = max(start_s, sent_s[earlier])
-        if position == longer:
-            start_s += longer_s
-        sent_s.append(start_s + slot.sent_s)
-        clocks_s[stage] = start_s + slot.ended_s
-        if slot.traffic_s:
-            reduced_s[stage] = max(reduced_s[stage] + slot.reducing_s, start_s + slot.reduced_s)
-            traffic_s[stage] += slot.traffic_s
-    return max(max(ends_s) + stage.ending_s() for stage, *ends_s in zip(stages, clocks_s, reduced_s, traffic_s))
+    walk, recipe = _Walk(job, topology), job.recipe
+    clocks, left_out = walk.clocks(), (job.microbatches - job.outline.microbatches) // job.mesh.pipeline
+    traffic_ends_s = [each.stream_idle_s + each.traffic_s + left_out * each.round_traffic_s for each in clocks]
+    if left_out:
+        slowest = max(range(len(clocks)), key=lambda stage: clocks[stage].round_s)
+        clocks = walk.clocks(slowest, left_out * clocks[slowest].round_s)
+    ends_s = []
+    for stage, (clock, watch, traffic_end_s) in enumerate(zip(clocks, walk.watches, traffic_ends_s)):
+        state = State.of(job, job.holdings[stage])
+        reductions = [] if recipe.overlap or recipe.shards("gradients") else state.reductions()
+        ends_s.append(max(clock.now_s, clock.stream_s, traffic_end_s) + watch([*reductions, *state.update(stage)]))
+    return max(ends_s)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 from eidola_lite.catalog import Accelerator
 from eidola_lite.catalog.rates import step_figures
@@ -16,7 +16,13 @@ from eidola_lite.profiles.context import BuildContext
 from eidola_lite.topology import Topology
 from eidola_lite.units.arguments import choice
 from eidola_lite.workloads.base import Keys, context_asked_for, count_of
-from eidola_lite.workloads.transformer.bounds import least_answer_s, least_step_s, rough_step_s
+from eidola_lite.workloads.transformer.bounds import (
+    layered_step_s,
+    least_answer_s,
+    least_step_s,
+    replicated_step_s,
+    rough_step_s,
+)
 from eidola_lite.workloads.transformer.job import (
     RECOMPUTATIONS,
     SHARDINGS,
@@ -55,26 +61,28 @@ _MOST_OWN_TOKENS = 32_768
 
 @dataclass(frozen=True)
 class Candidate:
-    peak_memory_bytes: float
+    """What is known of a layout without a run. Only its `bounds` depend on the machine's links."""
+
+    _memory: Callable[[], float]
     memory_bytes: float | None
     """What a GPU has, if that is known."""
     tokens: int
-    _rough: Callable[[], float]
-    _tight: Callable[[], float]
+    rough_s: float
+    """No run without jitter is shorter, on any links."""
+    bounds: Sequence[Callable[[Topology], float]] = ()
+    """Tighter ones on a machine, the quickest to find first. The last may take many milliseconds."""
+
+    @cached_property
+    def peak_memory_bytes(self) -> float:
+        return self._memory()
 
     @property
     def fits(self) -> bool:
         return self.memory_bytes is None or self.peak_memory_bytes <= self.memory_bytes
 
-    @cached_property
-    def least_s(self) -> float:
-        """No run without jitter is shorter. It takes milliseconds, so ask only where `rough_s` could win."""
-        return max(self._tight(), self.rough_s)
-
-    @cached_property
-    def rough_s(self) -> float:
-        """A looser bound, which leaves out all traffic and takes a fiftieth of the time."""
-        return self._rough()
+    def least_s(self, topology: Topology) -> float:
+        """The tightest of its bounds."""
+        return max([self.rough_s, *(bound(topology) for bound in self.bounds)])
 
 
 def estimate(name: str, arguments: Keys, topology: Topology) -> Candidate:
@@ -82,12 +90,16 @@ def estimate(name: str, arguments: Keys, topology: Topology) -> Candidate:
     with located(name):
         where = _context(arguments, topology)
         if name == "llm_inference":
-            return _serving_candidate(_answer(arguments, where, topology.accelerator(where.gpus[0])), topology)
-        job = job_of(recipe_of(arguments), where)
-        memory = sum(training_memory(job).values())
-        return Candidate(
-            memory, capacity(job.card), job.step_tokens, lambda: rough_step_s(job), lambda: least_step_s(job, topology)
-        )
+            return _serving_candidate(_answer(arguments, where, topology.accelerator(where.gpus[0])))
+        return _step_candidate(job_of(recipe_of(arguments), where), layered_step_s, replicated_step_s, least_step_s)
+
+
+def _step_candidate(job: Training, *bounds: Callable[[Training, Topology], float]) -> Candidate:
+    def memory() -> float:
+        return sum(training_memory(job).values())
+
+    on_a_machine = [partial(bound, job) for bound in bounds]
+    return Candidate(memory, capacity(job.card), job.step_tokens, rough_step_s(job), on_a_machine)
 
 
 def _answer(arguments: Keys, where: BuildContext, card: Accelerator) -> Serving:
@@ -96,11 +108,15 @@ def _answer(arguments: Keys, where: BuildContext, card: Accelerator) -> Serving:
     return answer
 
 
-def _serving_candidate(job: Serving, topology: Topology) -> Candidate:
-    """Its bound is on the metric `total_s`."""
-    first_s, token_s = least_answer_s(job, topology)
-    total_s, tokens = first_s + token_s * (job.request.output - 1), job.request.batch * job.request.output
-    return Candidate(sum(job.memory.values()), capacity(job.card), tokens, lambda: total_s, lambda: total_s)
+def _serving_candidate(job: Serving) -> Candidate:
+    """Its bound is on the whole answer."""
+
+    def total_s(topology: Topology) -> float:
+        first_s, token_s = least_answer_s(job, topology)
+        return first_s + token_s * (job.request.output - 1)
+
+    tokens = job.request.batch * job.request.output
+    return Candidate(lambda: sum(job.memory.values()), capacity(job.card), tokens, 0.0, [total_s])
 
 
 class ClosedForm:
@@ -124,13 +140,32 @@ class ClosedForm:
         return {"total_s": total_s, "first_token_s": first_s, "token_s": token_s}[self._metric]
 
 
+class Kin(NamedTuple):
+    """Layouts that differ only in how they trade time for memory, so that a search can rule them out together."""
+
+    layouts: list[Layout]
+    least: Candidate | None = None
+    """Its bounds hold for all of them, and its memory for none."""
+
+
 def layouts(name: str, arguments: Keys, topology: Topology) -> list[Layout]:
     """The valid layouts of a workload of HAS_LAYOUTS, each as the keys to add to `arguments`, which stay fixed."""
+    return [layout for kin in layouts_by_kin(name, arguments, topology) for layout in kin.layouts]
+
+
+def layouts_by_kin(name: str, arguments: Keys, topology: Topology) -> list[Kin]:
     with located(name):
         where = _context(arguments, topology)
-        found = (_serving_layouts if name == "llm_inference" else _training_layouts)(arguments, where)
+        if name == "transformer_step":
+            found = list(_training_layouts(arguments, where))
+        else:
+            found = [Kin([layout]) for layout in _serving_layouts(arguments, where)]
     fixed = {key for key, value in arguments.items() if value is not None}
-    return [{key: value for key, value in layout.items() if key not in fixed} for layout in found]
+    return [
+        Kin([{key: value for key, value in layout.items() if key not in fixed} for layout in alike], least)
+        for alike, least in found
+        if alike
+    ]
 
 
 def _context(arguments: Keys, topology: Topology) -> BuildContext:
@@ -157,21 +192,23 @@ def _serving_layouts(keys: Keys, where: BuildContext) -> list[Layout]:
     return found
 
 
-def _training_layouts(keys: Keys, where: BuildContext) -> list[Layout]:
+def _training_layouts(keys: Keys, where: BuildContext) -> Iterator[Kin]:
     batch = count_of(keys, "batch")
     if batch is None:
         raise InputError("layouts can only be compared at one global batch. Give batch=, the sequences in a step")
     model, gpus, card = model_of(keys), where.gpus, where.topology.accelerator(where.gpus[0])
     usual = recipe_of(keys, model)
     check_dtype(card, usual.dtype)
-    found, sharded = [], {"sharding": keys.get("sharding") or "optimizer"}  # so that a `shard_group` is taken
+    sharded = {"sharding": keys.get("sharding") or "optimizer"}  # so that a `shard_group` is taken
     for split in _splits(keys, model, len(gpus), batch, usual.sequence):
+        savings = {key: _among(keys, key, [split["tensor"] > 1])[0] for key in ("sequence_parallel", "tensor_overlap")}
         for order in _orders(keys, split, model, card):
             with suppress(InputError):
-                job = job_of(recipe_of({**keys, **sharded, **split, **order}, model), where)
-                if _frameworks_run(job, keys):
-                    found += [split | order | choices for choices in _choices(keys, job, where.topology)]
-    return found
+                job = job_of(recipe_of({**keys, **sharded, **split, **order, **savings}, model), where)
+                if _frameworks_run(job):
+                    alike = [split | order | choices | savings for choices in _choices(keys, job, where.topology)]
+                    quickest = replace(job, recipe=replace(job.recipe, recompute="none"))
+                    yield Kin(alike, _step_candidate(quickest, layered_step_s))
 
 
 def _splits(keys: Keys, model: Model, count: int, batch: int, sequence: int) -> Iterator[Layout]:
@@ -224,14 +261,13 @@ def _orders(keys: Keys, split: Layout, model: Model, card: Accelerator) -> Itera
         yield from (order | {"expert_overlap": each} for each in _among(keys, "expert_overlap", overlaps))
 
 
-def _frameworks_run(job: Training, keys: Keys) -> bool:
+def _frameworks_run(job: Training) -> bool:
     """Whether Megatron-LM would take the layout, or PyTorch where the schedule is not 1F1B."""
     recipe, mesh = job.recipe, job.mesh
     is_named = isinstance(recipe.schedule, str)
     if is_named and recipe.virtual_stages > 1 and job.microbatches % mesh.pipeline:
         return False
-    splits_tokens = keys.get("sequence_parallel") is None or recipe.sequence_parallel
-    if job.model.has_experts and mesh.tensor > 1 and not splits_tokens:
+    if job.model.has_experts and mesh.tensor > 1 and not recipe.sequence_parallel:
         return False
     if recipe.expert_overlap and recipe.schedule == "1f1b":
         return recipe.virtual_stages > 1 if mesh.pipeline > 1 else job.microbatches > 1
@@ -253,7 +289,6 @@ def _choices(keys: Keys, job: Training, topology: Topology) -> Iterator[Layout]:
         if (recipe.expert_overlap and recompute == "full") or (recipe.shard_group and sharding == "none"):
             continue  # Megatron-LM refuses the first
         choices = {"sharding": sharding, "recompute": recompute}
-        choices |= dict.fromkeys(["sequence_parallel", "tensor_overlap"], mesh.tensor > 1)
         yield choices
         if is_hybrid and sharding == "parameters" and not recipe.shard_group:
             yield choices | {"shard_group": in_a_node}

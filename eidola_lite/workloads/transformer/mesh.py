@@ -79,6 +79,9 @@ class Mesh:
         """The rank of a stage's first GPU."""
         return stage * self.replicas * self.tensor
 
+    def gpus_of(self, stage: int) -> Peers:
+        return tuple(self.gpus[self.first_rank(stage) : self.first_rank(stage + 1)])
+
     @cached_property
     def spans(self) -> dict[str, tuple[int, int]]:
         """The stride and the size of each group within a stage, by its name."""

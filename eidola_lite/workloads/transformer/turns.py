@@ -29,6 +29,7 @@ class SlotWork:
         self._job, self._recipe, self._layers = job, job.recipe, layers
         self.visits = cache(self._visits)
         self._visit = cache(self._new_visit)
+        self._pairs: dict[tuple[int, int], Visit] = {}
 
     def on_receiving(self) -> list[CollectiveOp]:
         """Each GPU of a tensor group is sent its own part of the hidden state, and may need it whole."""
@@ -39,7 +40,7 @@ class SlotWork:
     def _visits(self, tasks: tuple[TurnKind, ...]) -> list[Visit]:
         each = [self._of_task(task) for task in tasks]
         if len(each) == 2 and self._recipe.expert_overlap:
-            return list(_paired(self._job, *each))
+            return list(self._paired(*each))
         return [visit for visits in each for visit in visits]
 
     def _of_task(self, task: TurnKind) -> list[Visit]:
@@ -59,17 +60,21 @@ class SlotWork:
             state.gathers() if gathers else [], unit.passes[kind], state.reductions(is_edge) if reduces else []
         )
 
+    def _paired(self, forward: list[Visit], backward: list[Visit]) -> Iterator[Visit]:
+        """Layers with experts go two by two. Other units, and those that find no partner, go alone."""
+        rest = iter(backward)
+        for ahead in forward:
+            for back in rest if has_exchange(ahead.operations) else ():
+                if has_exchange(back.operations):
+                    yield self._pair(ahead, back)
+                    break
+                yield back
+            else:
+                yield ahead
+        yield from rest
 
-def _paired(job: Training, forward: list[Visit], backward: list[Visit]) -> Iterator[Visit]:
-    """Layers with experts go two by two. Other units, and those that find no partner, go alone."""
-    rest = iter(backward)
-    for ahead in forward:
-        for back in rest if has_exchange(ahead.operations) else ():
-            if has_exchange(back.operations):
-                both = list(side_by_side(job, ahead.operations, back.operations))
-                yield Visit([*ahead.gathers, *back.gathers], both, back.reductions)
-                break
-            yield back
-        else:
-            yield ahead
-    yield from rest
+    def _pair(self, ahead: Visit, back: Visit) -> Visit:
+        if (key := (id(ahead), id(back))) not in self._pairs:  # alike layers share their visits
+            both = list(side_by_side(self._job, ahead.operations, back.operations))
+            self._pairs[key] = Visit([*ahead.gathers, *back.gathers], both, back.reductions)
+        return self._pairs[key]

@@ -154,7 +154,7 @@ def test_every_kind_of_layer_trains_and_takes_no_less_than_its_bound(config, fam
     keys = {"model": config({"model_type": family}), "layers": 4, "hidden": 256, "vocabulary": 0, "tokens": 4096}
     keys |= {"tensor": 2, "context": 2, "pipeline": 2, "microbatches": 2}
     result = el.simulate(el.workloads.transformer_step(**keys), machine(8))
-    assert estimate("transformer_step", keys, machine(8)).least_s <= result.makespan_s
+    assert estimate("transformer_step", keys, machine(8)).least_s(machine(8)) <= result.makespan_s
     assert 0 < result.metrics["mfu"] < 1
 
 
@@ -257,4 +257,6 @@ def test_an_unknown_quantization_stops_only_a_job_that_needs_it(config):
 def test_gpt_oss_120b_fits_on_one_h100():
     metrics = served("gpt-oss-120b")
     assert metrics["fits"]
-    assert metrics["weights_bytes"] == approx(60.8 * 2**30, rel=0.005)  # the checkpoint's size, in its model card (arXiv 2508.10925)
+    assert metrics["weights_bytes"] == approx(
+        60.8 * 2**30, rel=0.005
+    )  # the checkpoint's size, in its model card (arXiv 2508.10925)

@@ -82,7 +82,7 @@ def test_every_layout_runs_and_none_beats_its_bound():
     assert len(found) == 6
     for layout in found:
         total_s = el.simulate(el.workloads.llm_inference(**job | layout), cluster).metrics["total_s"]
-        assert estimate("llm_inference", job | layout, cluster).least_s <= total_s * (1 + 1e-6)
+        assert estimate("llm_inference", job | layout, cluster).least_s(cluster) <= total_s * (1 + 1e-6)
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,7 @@ def test_every_layout_runs_and_none_beats_its_bounds():
         result = el.simulate(el.workloads.transformer_step(**keys), cluster)
         bounds = estimate("transformer_step", keys, cluster)
         assert result.metrics["tokens"] == bounds.tokens == 8 * TOKENS
-        assert bounds.rough_s <= bounds.least_s <= result.makespan_s * (1 + 1e-6) < 2 * bounds.least_s, keys
+        assert bounds.least_s(cluster) <= result.makespan_s * (1 + 1e-6) < 2 * bounds.least_s(cluster), keys
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_on_free_links_the_bound_is_the_step_though_it_walks_fewer_microbatches(
     keys = TOY | {"tensor": 1, "pipeline": 4, "microbatches": 20, "layers": 8, "experts": 2, "expert": 2} | keys
     free = el.load_topology(f"switch:gpus=8,bandwidth={FREE},latency=0s,accelerator=H100")
     found_s = el.simulate(step(**keys), free, "ideal").makespan_s
-    assert estimate("transformer_step", keys, free).least_s == approx(found_s, rel=1e-4)
+    assert estimate("transformer_step", keys, free).least_s(free) == approx(found_s, rel=1e-4)
 
 
 def test_a_search_tries_the_new_keys_and_only_what_frameworks_run():
@@ -177,7 +177,7 @@ def test_a_search_finds_the_keys_that_a_fixed_one_needs(fixed, key, values):
 def test_the_bound_knows_that_a_stage_sends_before_it_reduces():
     keys = {"tensor": 1, "pipeline": 4, "sharding": "gradients", "overlap": False}
     slow = machine(8, "1GB/s")
-    assert estimate("transformer_step", TOY | keys, slow).least_s <= el.simulate(step(**keys), slow).makespan_s
+    assert estimate("transformer_step", TOY | keys, slow).least_s(slow) <= el.simulate(step(**keys), slow).makespan_s
 
 
 @pytest.mark.parametrize(
