@@ -107,18 +107,37 @@ def test_a_metric_among_the_designs_that_keep_up(brute_force, metric, pick):
     assert small(minimize=metric, within="30%").best["metrics"][metric] == expected
 
 
-@pytest.mark.parametrize(("error", "most_runs", "reason"), [(10, 16, "tie"), (0, 1, "unlikely")])
-def test_a_long_search_says_how_much_it_might_have_missed(brute_force, monkeypatch, error, most_runs, reason):
-    monkeypatch.setattr("eidola_lite.studies.search.pruning.ENOUGH_PHASES", 1)
-    monkeypatch.setattr("eidola_lite.studies.search.pruning.ENOUGH_RUNS", 1)
-    monkeypatch.setattr("eidola_lite.studies.search.pruning.STEP_ERROR", error)
-    monkeypatch.setattr("eidola_lite.studies.search.pruning.MOST_RUNS", most_runs)
+@pytest.fixture
+def long_at_once(monkeypatch):
+    monkeypatch.setattr("eidola_lite.studies.search.pruning.LONG_SEARCH", 0)
+    monkeypatch.setattr("eidola_lite.studies.search.pruning.FEWEST_RUNS", 0)
+
+
+def test_a_long_search_ends_within_its_gap_of_brute_force(brute_force, long_at_once):
     found = small().to_dict()
-    assert len(found["designs"]) == len(NETWORKS)
-    assert found["best"]["makespan_s"] * (1 - found["gap"]) <= min(run["makespan_s"] for run in brute_force)
-    assert f"over {found['gap']:.1%} faster" in found["explanation"]
-    assert found["left_out"][reason] > 0
-    assert small(exhaustive=True).left_out[reason] == 0
+    assert found["left_out"]["unlikely"] > 0 < found["gap"] <= 0.02
+    for rate in NETWORKS:  # the slower network is the cheaper one
+        fastest_s = min(run["makespan_s"] for run in brute_force if run["rate"] == rate)
+        rows = (row for row in found["designs"] if row["topology"].endswith("=5GB/s") or rate == NETWORKS[1])
+        assert min(row["makespan_s"] for row in rows) * (1 - found["gap"]) <= fastest_s
+    assert small(exhaustive=True).left_out["unlikely"] == 0
+
+
+def test_a_search_whose_bounds_miss_a_straggler_ends_and_says_what_it_may_have_lost(long_at_once, monkeypatch):
+    monkeypatch.setattr("eidola_lite.studies.search.pruning.MOST_RUNS", 2)
+    found = el.search(f"{SMALL},stragglers=1@2", TWO_BY_TWO, over="layout", workers=1)
+    assert len(found.designs) == 2
+    assert f"may be up to {found.to_dict()['gap']:.0%} faster" in found.warnings[0]
+
+
+@pytest.mark.parametrize(("nodes_per_leaf", "are_twins"), [(2, True), (1, False)])
+def test_only_a_spine_that_no_route_takes_is_left_at_its_cheapest(nodes_per_leaf, are_twins):
+    machine = f"dgx-h100:nodes=2,gpus_per_node=2,nodes_per_leaf={nodes_per_leaf}"
+    found = el.search(
+        f"{SMALL},tensor=1,pipeline=1", machine, over=["layout", "topology.oversubscription=1+4"], workers=1
+    )
+    assert (found.left_out["twin"] > 0) == are_twins
+    assert f"oversubscription={4 if are_twins else 1}" in found.best["label"]
 
 
 def test_workers_and_a_store_change_nothing(tmp_path):

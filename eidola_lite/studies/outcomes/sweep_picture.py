@@ -118,7 +118,7 @@ def _curve_looks(document: Document, rows: list[Record], axis: Axis) -> dict[str
     """Markers go on the scales that were asked for, as those that narrow a crossover would pile up."""
     asked = set(map(id, document["points"][:: len(document["points"]) // 40 + 1]))
     marks = {"markevery": [id(row) in asked for row in rows], "linestyle": _line(axis)}
-    return {name: look | marks for name, look in _looks(shown_names(document)).items()}
+    return {name: look | marks for name, look in _looks(document).items()}
 
 
 def _line(axis: Axis) -> str:
@@ -178,7 +178,7 @@ def _mark_crossovers(ax: Axes, axis: Axis, crossovers: list[Record]) -> None:
 def _regimes(ax: Axes, document: Document, rows: list[Record], axis: Axis, across: Axis) -> None:
     """Draw a band for each value of the second parameter, which changes colour at the narrowed crossovers."""
     _label(ax, across, "y")
-    looks = _looks(shown_names(document))
+    looks = _looks(document)
     looks |= {TIE: {"label": TIE, "color": style.paper(), "marker": ".", "markeredgecolor": style.ink()}}
     edges, (left, *_, right) = _edges(across, across.scales), _edges(axis, axis.scales)
     for value, bottom, top in zip(map(across.entry, across.scales), edges, edges[1:]):
@@ -205,8 +205,9 @@ def _edges(axis: Axis, centres: Sequence[float]) -> list[float]:
     return list(np.exp(edges) if _is_log(axis) else edges)
 
 
-def _looks(names: Sequence[str]) -> dict[str, dict[str, Any]]:
+def _looks(document: Document) -> dict[str, dict[str, Any]]:
     """The terms keep the colours that they have in other pictures. Only idle's is too pale for a line."""
+    names, labels = shown_names(document), {"idle": document.get("idle_cause", "idle")}
     are_terms = set(names) <= TERM_COLOURS.keys()
     colours = (
         [GREY if name == "idle" else TERM_COLOURS[name] for name in names]
@@ -215,7 +216,7 @@ def _looks(names: Sequence[str]) -> dict[str, dict[str, Any]]:
     )
     rim = {"markersize": 4.5, "markeredgecolor": style.ink(), "markeredgewidth": 0.4}
     return {
-        name: {"label": style.literal(name, 30), "color": colour, "marker": marker, **rim}
+        name: {"label": style.literal(labels.get(name, name), 30), "color": colour, "marker": marker, **rim}
         for name, colour, marker in zip(names, colours, itertools.cycle(style.MARKERS))
     }
 

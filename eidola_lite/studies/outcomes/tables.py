@@ -257,19 +257,26 @@ def _remark(row: Record) -> str:
     return "best" if row["rank"] == 1 else "tie" if row["tie"] else ""
 
 
-def labels(document: Document, rows: Sequence[Record], *, layouts: bool = True) -> list[str]:
+def labels(
+    document: Document, rows: Sequence[Record], *, layouts: bool = True, all_searched: bool = False
+) -> list[str]:
     """Name each of some designs by the settings in which they differ. Without `layouts`, only the others count."""
     if not layouts:
         kept = {*PARTS, *(axis.name for axis in axes_of(document))}
         rows = [{"settings": {name: each for name, each in row["settings"].items() if name in kept}} for row in rows]
     columns = [
-        (("" if each.title in PARTS else f"{each.title}="), each.texts) for each in differing_settings(document, rows)
+        (("" if each.title in PARTS else f"{each.title}="), each.texts)
+        for each in differing_settings(document, rows, all_searched)
     ]
     return [", ".join(key + texts[n] for key, texts in columns if texts[n]) for n in range(len(rows))]
 
 
-def differing_settings(document: Document, rows: Sequence[Record]) -> list[Column]:
-    """Make a column of each setting in which some designs differ, under its short name. A lone design shows all."""
+def differing_settings(document: Document, rows: Sequence[Record], all_searched: bool = True) -> list[Column]:
+    """Make a column of each setting in which some designs differ, under its short name. A lone design shows all.
+
+    With `all_searched`, a parameter of several values has one too, even if these designs all have the same.
+    """
+    searched = {axis.name for axis in axes_of(document) if all_searched and len(axis.scales) > 1}
     shows = {axis.name: axis.show for axis in axes_of(document)}
     names = list(dict.fromkeys(name for row in rows for name in row["settings"]))
     short = [name.partition(".")[2] or name for name in names]
@@ -281,6 +288,6 @@ def differing_settings(document: Document, rows: Sequence[Record]) -> list[Colum
             column = Column.of(column.title, values)
         # A layout turns some things on whenever it can, so they say nothing that its sizes don't.
         is_implied = name not in shows and title in ("sequence_parallel", "tensor_overlap")
-        if (len(set(column.texts)) > 1 or len(rows) == 1) and not is_implied:
+        if (len(set(column.texts)) > 1 or len(rows) == 1 or name in searched) and not is_implied:
             columns.append(column)
     return columns

@@ -14,7 +14,7 @@ from eidola_lite.studies.runs.runner import Runner
 from eidola_lite.studies.search import wording
 from eidola_lite.studies.search.designs import Design, Designs
 from eidola_lite.studies.search.objective import pareto_front
-from eidola_lite.studies.search.pruning import Pruning
+from eidola_lite.studies.search.pruning import MOST_GAP, MOST_RUNS, Pruning
 from eidola_lite.studies.search.rerun import specs_of
 from eidola_lite.version import VERSION
 
@@ -67,7 +67,7 @@ def search_document(designs: Designs, pruning: Pruning, runner: Runner, given: S
         "bill": [line.to_dict() for line in best.variant.bill],
         "notes": [*_notes(ranked), *_twin_notes(designs)],
     }
-    for row, label in zip(rows, labels(document, rows)):
+    for row, label in zip(rows, labels(document, rows, all_searched=True)):
         row["label"] = label or "as given"
     document["warnings"] = [
         *_warnings(designs, pruning),
@@ -104,6 +104,11 @@ def _twin_notes(designs: Designs) -> Iterator[str]:
 def _warnings(designs: Designs, pruning: Pruning) -> Iterator[str]:
     if designs.invalid:
         yield f"{counted(len(designs.invalid), 'combination')} cannot run. The first: {designs.invalid[0]}"
+    if pruning.gap > MOST_GAP:
+        yield (
+            f"The search left a machine's layouts after {MOST_RUNS} runs, as its bounds miss something that slows "
+            f"them, such as noise, a fault or other work. One of them may be up to {pruning.gap:.0%} faster."
+        )
     if pruning.failures:
         yield f"{counted(len(pruning.failures), 'design')} failed. The first: {pruning.failures[0]}"
     if any(each.row.time_s < each.least_s * (1 - 1e-6 - each.row.tolerance) for each in pruning.tried):

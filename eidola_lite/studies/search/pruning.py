@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+from collections import Counter
 from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from eidola_lite.studies.measures.margins import LEVEL
 from eidola_lite.studies.measures.metrics import metric_named, own_ranking
 from eidola_lite.studies.measures.row import OK
 from eidola_lite.studies.runs.runner import Runner
-from eidola_lite.studies.search.designs import Design, Designs
+from eidola_lite.studies.search.designs import Design, Designs, Variant
 from eidola_lite.studies.search.objective import COST, MAKESPAN, Objective
 from eidola_lite.workloads.transformer.layouts import STEP_ERROR
 
@@ -23,6 +24,9 @@ LONG_SEARCH = 250_000
 """A search is *long* once its runs' phases, each times the GPUs of its machine, add up to this."""
 FEWEST_RUNS = 4
 """And it has made so many, so that the best has rivals to be set against."""
+MOST_RUNS = 100
+"""If the bounds miss what slows the runs, such as a straggler, a long search leaves a variant after so many."""
+_ANY_MARGIN = 1e9
 _UNBOUNDED_AT_ONCE = 16
 """Designs without a bound all run, so each worker is handed this many and need not wait for the others."""
 
@@ -50,6 +54,7 @@ class Pruning:
         self.gap = 0.0
         """The most, as a share, by which a design that was left might beat the one that it was left for."""
         self._effort, self._numbers = 0, count()
+        self._runs: Counter[Variant] = Counter()
         self._open: list[_Open] = []
         self._add([design for design in designs.valid if design.variant not in designs.twins])
         self.left_out["twin"] = sum(design.count for design in designs.valid if design.variant in designs.twins)
@@ -115,7 +120,9 @@ class Pruning:
     def _beaten_by(self, design: Design) -> Design | None:
         """Find the fastest simulated design that makes this one not worth a run."""
         is_long = self._effort >= LONG_SEARCH and len(self.tried) >= FEWEST_RUNS
-        margin = MOST_GAP if is_long and not self._exhaustive and (design.layout or design.kin) else 0
+        margin = 0.0
+        if is_long and not self._exhaustive and (design.layout or design.kin):
+            margin = MOST_GAP if self._runs[design.variant] < MOST_RUNS else _ANY_MARGIN
         rivals = (each for each in self.tried if self.objective.rules_out(each, design, margin))
         return min(rivals, key=lambda each: each.pace, default=None)
 
@@ -130,4 +137,5 @@ class Pruning:
             name = (name == MAKESPAN and own_ranking(design.row.metrics)) or name
             self.objective = replace(self.objective, name=name)
         self.tried.append(design)
+        self._runs[design.variant] += 1
         self._effort += design.row.phases * len(design.variant.machine.gpus)

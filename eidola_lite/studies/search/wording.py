@@ -17,8 +17,8 @@ _LEFT_OUT = {
     "memory": "would not fit in memory",
     "bound": "cannot win even at their lower bound",
     "tie": "can at best tie",
-    "unlikely": "could win only narrowly",
-    "twin": "are on a machine that is no different to any traffic",
+    "unlikely": "could win by at most {gap:.1%}",
+    "twin": "are on a machine that is no better than a cheaper one",
     "failed": "failed",
     "interrupted": "were not reached",
 }
@@ -125,11 +125,12 @@ def _close_calls(document: Document) -> Iterator[str]:
 
 
 def _tally(document: Document) -> str:
-    reasons = [f"{count:,} {_LEFT_OUT[reason]}" for reason, count in document["left_out"].items() if count]
+    reasons = [
+        f"{count:,} {_LEFT_OUT[reason].format_map(document)}" for reason, count in document["left_out"].items() if count
+    ]
     tally = f"Simulated {len(document['designs']):,} of {counted(document['size'], 'design')}."
     if reasons:
         tally += f" Left out: {listed(reasons)}."
-    if document["gap"] > LEVEL and not document["interrupted"]:
-        tally += f" No design that fits is over {document['gap']:.1%} faster than a simulated one that costs no more;"
+    if document["left_out"]["unlikely"]:
         tally += " --exhaustive (exhaustive=True) leaves no such doubt."
     return tally

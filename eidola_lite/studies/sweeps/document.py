@@ -64,7 +64,7 @@ def sweep_document(survey: PointSurvey, prediction: Prediction | None, given: St
     runs = [] if plan.alternatives else [run for point in survey.good for run in point.runs]
     idle_cause = max(runs, key=lambda run: run.terms.get("idle", 0)).idle_cause if runs else "idle"
     margins = list(widest_margins([point for point in points if point.x in asked and not point.failure], survey.space))
-    return document | {"explanation": explanation(document, margins, idle_cause)}
+    return document | {"idle_cause": idle_cause, "explanation": explanation(document, margins, idle_cause)}
 
 
 def _point_row(survey: PointSurvey, point: Point, names: list[str]) -> dict[str, Any]:

@@ -6,7 +6,6 @@ and `replicated_step_s` add traffic, and `least_step_s` walks the schedule.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
@@ -118,7 +117,7 @@ def replicated_step_s(job: Training, topology: Topology) -> float:
 
 
 def _one_block(job: Training) -> Training:
-    """The job on the fewest GPUs that hold its layers' groups, with only the keys on which its layers depend.
+    """The job on one block of its mesh, with only the keys on which its layers depend.
 
     Many layouts come to the same block, and so share what is worked out for it.
     """
@@ -130,7 +129,7 @@ def _one_block(job: Training) -> Training:
         sharding="none",
         recompute=job.recipe.recomputed,
     )
-    data = math.lcm(mesh.tensor * mesh.context, mesh.expert * mesh.expert_tensor) // (mesh.tensor * mesh.context)
+    data = mesh.block // (mesh.tensor * mesh.context)
     block = Mesh((), mesh.tensor, mesh.context, data, 1, mesh.expert, mesh.expert_tensor, None, mesh.experts_in_a_node)
     return Training(recipe, job.card, block, 1, job.tokens)
 

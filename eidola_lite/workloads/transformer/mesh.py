@@ -72,6 +72,11 @@ class Mesh:
         """The GPUs that hold the same part of the same experts."""
         return self.tensor * self.replicas // (self.expert_tensor * self.expert)
 
+    @property
+    def block(self) -> int:
+        """So many GPUs in a row wait for each other in every layer."""
+        return math.lcm(self.tensor * self.context, self.expert * self.expert_tensor)
+
     def expert_rank(self, rank: int) -> int:
         return rank // self.expert_tensor % self.expert
 

@@ -48,17 +48,24 @@ class Groups:
         self._times, self._gpus = times, gpus
         self.least = cache(self._least)
 
-    def _least(self, kind: str, size: float, rows: range) -> LeastTime:
-        """The time of the first of some groups, all of which share the links that they cross."""
+    def _least(self, kind: str, size: float, rows: range, joined: int) -> LeastTime:
+        """Time the groups in `rows`, which share the links that they cross. Give the slowest of the first `joined`."""
         families = self._times.planner.families(kind, size, self._gpus)
-        load_s = np.zeros(len(self._times.topology.network.links))
+        load_s, awaited = np.zeros(len(self._times.topology.network.links)), []
         for family in families:
-            links = family.links[(rows.start <= family.members) & (family.members < rows.stop)]
+            positions = family.members - rows.start
+            links = family.links[(positions >= 0) & (positions < len(rows))]
             np.add.at(load_s, links, np.broadcast_to(self._times.alone(family.plan)[1], links.shape))
-        own = next(family for family in families if rows.start in family.members)
-        (alone, _), plan = self._times.alone(own.plan), own.plan
-        shared_s = load_s[own.links[own.members == rows.start]].max() + (plan.launch + plan.copy + plan.drain) / PS
-        return alone._replace(total_s=max(alone.total_s, float(shared_s)))
+            if (own := family.links[(positions >= 0) & (positions < joined)]).size:
+                awaited.append((family.plan, own))
+        found = []
+        for plan, links in awaited:
+            alone, shared_s = (
+                self._times.alone(plan)[0],
+                load_s[links].max() + (plan.launch + plan.copy + plan.drain) / PS,
+            )
+            found.append(alone._replace(total_s=max(alone.total_s, float(shared_s))))
+        return max(found, key=lambda each: each.total_s)
 
     def are_alike(self, kind: str, size: float) -> bool:
         return len(self._times.planner.families(kind, size, self._gpus)) == 1
@@ -107,7 +114,7 @@ def collective_times(topology: Topology) -> CollectiveTimes:
 
 
 class Stopwatch:
-    """Times operations on the first GPU of a stage. As in the engine, a collective slows the kernels beside it."""
+    """Times operations on the first block of a stage. As in the engine, a collective slows the kernels beside it."""
 
     def __init__(self, times: CollectiveTimes, mesh: Mesh, stage: int, card: Accelerator, by_flags: bool = False):
         self._times, self._mesh, self._stage, self._card, self._by_flags = times, mesh, stage, card, by_flags
@@ -154,18 +161,19 @@ class Stopwatch:
     def _collective(self, operation: CollectiveOp) -> LeastTime:
         if operation.splits or (self._by_flags and is_by_flags(operation)):  # these follow no plan that we could ask
             return LeastTime()
-        groups, rows = self.groups(operation.group)
-        return groups.least(operation.kind, operation.bytes, rows)
+        groups, *chosen = self.groups(operation.group)
+        return groups.least(operation.kind, operation.bytes, *chosen)
 
-    def _groups(self, name: str) -> tuple[Groups, range]:
-        """The groups of this name, and which of them are the stage's."""
+    def _groups(self, name: str) -> tuple[Groups, range, int]:
+        """The groups of this name, which of them are the stage's, and how many of those reach into its first block."""
         mesh, width = self._mesh, self._mesh.first_rank(1)
         if name not in mesh.spans:  # each of the stage's GPUs with its peer in another
             low, high = sorted([self._stage, int(name.rpartition(" ")[2])])
-            return self._times.groups((*mesh.gpus_of(low), *mesh.gpus_of(high)), width, 2), range(width)
+            return self._times.groups((*mesh.gpus_of(low), *mesh.gpus_of(high)), width, 2), range(width), 1
         stride, size = mesh.spans[name]
-        count = width // size
-        return self._times.groups(tuple(mesh.gpus), stride, size), range(self._stage * count, (self._stage + 1) * count)
+        count, joined = width // size, min(stride, mesh.block) * max(mesh.block // (stride * size), 1)
+        rows = range(self._stage * count, (self._stage + 1) * count)
+        return self._times.groups(tuple(mesh.gpus), stride, size), rows, joined
 
 
 _cost = lru_cache(maxsize=16_384)(ComputeOp.cost)

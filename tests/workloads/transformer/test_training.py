@@ -147,6 +147,21 @@ def test_on_free_links_the_bound_is_the_step_though_it_walks_fewer_microbatches(
     assert estimate("transformer_step", keys, free).least_s(free) == approx(found_s, rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"tensor": 2, "sharding": "parameters", "sequence_parallel": True, "tensor_overlap": True},
+        {"tensor": 2, "pipeline": 2, "sharding": "gradients"},
+        {"model": "mixtral-8x7b", "tensor": 1, "expert": 2, "expert_overlap": True, "sharding": "optimizer"},
+    ],
+)
+def test_the_bound_is_close_where_groups_share_a_nic_and_collectives_slow_kernels(keys):
+    keys = {"model": "llama3-8b", "layers": 2, "batch": 12, "sequence": 4096} | keys
+    cluster = el.load_topology("dgx-h100:nodes=2,gpus_per_node=2,nics=1")
+    found_s = el.simulate(el.workloads.transformer_step(**keys), cluster).makespan_s
+    assert 0.98 * found_s < estimate("transformer_step", keys, cluster).least_s(cluster) <= found_s
+
+
 def test_a_search_tries_the_new_keys_and_only_what_frameworks_run():
     job = TOY | {"tokens": TOKENS, "batch": 12, "sequence": TOKENS, "experts": 4, "layers": 8, "context": 1}
     cluster = el.load_topology("dgx-h100:nodes=4,gpus_per_node=2")
