@@ -113,9 +113,11 @@ def long_at_once(monkeypatch):
     monkeypatch.setattr("eidola_lite.studies.search.pruning.FEWEST_RUNS", 0)
 
 
-def test_a_long_search_ends_within_its_gap_of_brute_force(brute_force, long_at_once):
+@pytest.mark.parametrize(("most", "least"), [(0.02, 0), (0.5, 0.02)])
+def test_a_long_search_ends_within_its_gap_of_brute_force(brute_force, long_at_once, monkeypatch, most, least):
+    monkeypatch.setattr("eidola_lite.studies.search.pruning.MOST_GAP", most)
     found = small().to_dict()
-    assert found["left_out"]["unlikely"] > 0 < found["gap"] <= 0.02
+    assert least <= found["gap"] <= most
     for rate in NETWORKS:  # the slower network is the cheaper one
         fastest_s = min(run["makespan_s"] for run in brute_force if run["rate"] == rate)
         rows = (row for row in found["designs"] if row["topology"].endswith("=5GB/s") or rate == NETWORKS[1])

@@ -182,7 +182,7 @@ class _StageClock:
         self.traffic_s = 0.0
         """The time of all that."""
         self.round_s = self.round_traffic_s = self.stream_idle_s = 0.0
-        """What the steady round takes of each stream, and for how long the second was idle until that round's end."""
+        """What the steady round takes of each stream, and for how long the second was idle before that round."""
         self._started: list[Sequence[CollectiveOp]] = []
         """What that stream was given at `now_s`, if it was idle until then."""
         self._started_s = 0.0
@@ -248,7 +248,7 @@ class _SlotFacts(NamedTuple):
     """How many results it gets from other stages."""
     is_steady: bool
     """Whether it is in the round of microbatches that the whole schedule repeats, where its outline has it once."""
-    ends_steady: bool
+    begins_steady: bool
 
 
 @lru_cache(maxsize=1024)
@@ -260,8 +260,8 @@ def _slot_facts(schedule: PipelineSchedule) -> list[_SlotFacts]:
             forward_turns += slot[0].kind == FORWARD
             steady.append((forward_turns - 1) // schedule.chunks == OUTLINE_ROUNDS - 2)
         received = [sum(turn.result in schedule.arrivals for turn in slot) for slot in row]
-        ends = [now and not then for now, then in zip(steady, [*steady[1:], False])]
-        rows.append(map(_SlotFacts, tasks, tasks[1:], received, steady, ends))
+        begins = [now and not before for now, before in zip(steady, [False, *steady])]
+        rows.append(map(_SlotFacts, tasks, tasks[1:], received, steady, begins))
     return [next(rows[entry.stage]) for entry in schedule.order]
 
 
@@ -286,7 +286,7 @@ class _Walk:
         return latency_s + byte_s * self._job.hidden_bytes / mesh.tensor
 
     def clocks(self, skipping: int | None = None, skipped_s: float = 0.0) -> list[_StageClock]:
-        """Walk to the end. After its steady round, the stage `skipping` loses `skipped_s`."""
+        """Walk to the end. Before its steady round, the stage `skipping` loses `skipped_s`."""
         schedule, visits_of = self._job.outline, self._work.visits
         clocks = [_StageClock(self._job, *shared) for shared in self._shared]
         for clock, row in zip(clocks, schedule.rows):
@@ -296,6 +296,9 @@ class _Walk:
             clock, visits = clocks[stage], visits_of(slot.tasks)
             for sender, sent_s in (sent[earlier] for earlier in after):
                 clock.now_s = max(clock.now_s, sent_s + self._sending_s(sender, stage))
+            if slot.begins_steady:
+                clock.stream_idle_s = clock.stream_s - clock.traffic_s
+                clock.skip(skipped_s if stage == skipping else 0.0)
             began_s, traffic_before_s = clock.now_s, clock.traffic_s
             clock.now_s += slot.received * self._receiving_s[stage]
             for visit, following in zip_longest(visits, [*visits[1:], *visits_of(slot.next_tasks)[:1]]):
@@ -306,9 +309,6 @@ class _Walk:
             if slot.is_steady:
                 clock.round_s += clock.now_s - began_s
                 clock.round_traffic_s += clock.traffic_s - traffic_before_s
-            if slot.ends_steady:
-                clock.stream_idle_s = clock.stream_s - clock.traffic_s
-                clock.skip(skipped_s if stage == skipping else 0.0)
         return clocks
 
 

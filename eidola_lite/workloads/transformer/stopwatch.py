@@ -20,6 +20,8 @@ from eidola_lite.workloads.transformer.operations import CollectiveOp, ComputeOp
 
 _MOST_DRAINED = 0.95
 """As in the engine, kernels keep a twentieth of the compute units and of the memory bandwidth."""
+_SURE = 0.98
+"""So much of what a collective takes from kernels is counted, since a small delay may move it beside other ones."""
 
 
 class LeastTime(NamedTuple):
@@ -183,7 +185,8 @@ def _done_s(now_s: float, work_s: float, drains: Sequence[tuple[float, float, fl
     """When some work is done, if each of the drains takes its share of the rate from its start to its end."""
     drains = [each for each in drains if each[2] and each[1] > now_s]
     for change_s in sorted(time for each in drains for time in each[:2] if time > now_s):
-        rate = 1 - min(sum(share for start_s, end_s, share in drains if start_s <= now_s < end_s), _MOST_DRAINED)
+        taken = sum(share for start_s, end_s, share in drains if start_s <= now_s < end_s)
+        rate = 1 - _SURE * min(taken, _MOST_DRAINED)
         if work_s <= rate * (change_s - now_s):
             return now_s + work_s / rate
         work_s, now_s = work_s - rate * (change_s - now_s), change_s
