@@ -123,13 +123,32 @@ def main() -> None:
     print_table(["Case", "Units", "Explaining", "Peak memory", "Tolerance", "A tenth"], _rows())
 
 
-def _search_units() -> tuple[float, float]:
+_SEARCHES = {
+    "The best layout of Llama 3 70B on 256 H100s": {
+        "workload": "transformer_step:model=llama3-70b,batch=256,sequence=8192",
+        "topology": "dgx-h100:nodes=32",
+        "over": "layout",
+    },
+    "The cheapest of nine networks for Mixtral on 128 H100s": {
+        "workload": "transformer_step:model=mixtral-8x7b,batch=512,sequence=4096",
+        "topology": "dgx-h100:nodes=16",
+        "over": ["layout", "topology.nics=2+4+8", "topology.oversubscription=1+2+4"],
+        "minimize": "cost",
+        "within": "5%",
+    },
+}
+
+
+def _search_row(name: str) -> list[str]:
     unit_s, began = timeout_s() * 1e6, time.process_time()
-    el.search("transformer_step:model=llama3-70b,batch=256,sequence=8192", h100s(32), over="layout", workers=1)
-    return (time.process_time() - began) / min(unit_s, timeout_s() * 1e6), peak_mb()
+    found = el.search(**_SEARCHES[name], workers=1).to_dict()
+    units = (time.process_time() - began) / min(unit_s, timeout_s() * 1e6)
+    runs = f"{len(found['designs'])} of {found['size']:,}"
+    return [name, f"{units:.2g}", f"{peak_mb():,.0f} MB", runs, f"{found['gap']:.1%}"]
 
 
 def search() -> None:
-    units, memory = apart(_search_units)
-    row = ["The best layout of Llama 3 70B on 256 H100s, on one core", f"{units:.2g}", f"{memory:,.0f} MB"]
-    print_table(["Search", "Units", "Peak memory"], [row])
+    print_table(
+        ["Search, on one core", "Units", "Peak memory", "Simulated", "Gap"],
+        (apart(_search_row, name) for name in _SEARCHES),
+    )

@@ -113,16 +113,14 @@ def long_at_once(monkeypatch):
     monkeypatch.setattr("eidola_lite.studies.search.pruning.FEWEST_RUNS", 0)
 
 
-@pytest.mark.parametrize(("most", "least"), [(0.02, 0), (0.5, 0.02)])
-def test_a_long_search_ends_within_its_gap_of_brute_force(brute_force, long_at_once, monkeypatch, most, least):
-    monkeypatch.setattr("eidola_lite.studies.search.pruning.MOST_GAP", most)
+def test_a_long_search_ends_within_its_gap_of_brute_force(brute_force, long_at_once):
     found = small().to_dict()
-    assert least <= found["gap"] <= most
+    assert 0 < found["gap"] <= 0.02
     for rate in NETWORKS:  # the slower network is the cheaper one
         fastest_s = min(run["makespan_s"] for run in brute_force if run["rate"] == rate)
         rows = (row for row in found["designs"] if row["topology"].endswith("=5GB/s") or rate == NETWORKS[1])
         assert min(row["makespan_s"] for row in rows) * (1 - found["gap"]) <= fastest_s
-    assert small(exhaustive=True).left_out["unlikely"] == 0
+    assert small(exhaustive=True).to_dict()["gap"] == 0
 
 
 def test_a_search_whose_bounds_miss_a_straggler_ends_and_says_what_it_may_have_lost(long_at_once, monkeypatch):

@@ -315,13 +315,13 @@ class _Walk:
 def least_step_s(job: Training, topology: Topology) -> float:
     """The longest chain of slots through the schedule's table, and then a stage's reductions and its update.
 
-    It walks the outline. The rounds that this leaves out are added to the stage on which they take longest.
+    It walks the outline. The rounds that this leaves out are added to the last stage on which they take longest.
     """
     walk, recipe = _Walk(job, topology), job.recipe
     clocks, left_out = walk.clocks(), (job.microbatches - job.outline.microbatches) // job.mesh.pipeline
     traffic_ends_s = [each.stream_idle_s + each.traffic_s + left_out * each.round_traffic_s for each in clocks]
     if left_out:
-        slowest = max(range(len(clocks)), key=lambda stage: clocks[stage].round_s)
+        slowest = max(range(len(clocks)), key=lambda stage: (round(clocks[stage].round_s, 12), stage))
         clocks = walk.clocks(slowest, left_out * clocks[slowest].round_s)
     ends_s = []
     for stage, (clock, watch, traffic_end_s) in enumerate(zip(clocks, walk.watches, traffic_ends_s)):

@@ -1,4 +1,4 @@
-"""The least time of a GPU's operations, with no simulation: its peers are never late, and share links only in step."""
+"""The least time of a GPU's operations, with no simulation. The groups of a stage keep in step, and none is late."""
 
 from __future__ import annotations
 
@@ -32,6 +32,8 @@ class LeastTime(NamedTuple):
     busy_s: float = 0.0
     """For so long after its launch, it moves `memory_bytes` in and out of each GPU's memory."""
     memory_bytes: float = 0.0
+    if_last_s: float = 0.0
+    """Its time for a rank that comes well after the others, and so need not wait for their data."""
 
 
 class Drain(NamedTuple):
@@ -66,7 +68,7 @@ class Groups:
                 self._times.alone(plan)[0],
                 load_s[links].max() + (plan.launch + plan.copy + plan.drain) / PS,
             )
-            found.append(alone._replace(total_s=max(alone.total_s, float(shared_s))))
+            found.append(alone._replace(total_s=max(alone.total_s, float(shared_s)), if_last_s=float(shared_s)))
         return max(found, key=lambda each: each.total_s)
 
     def are_alike(self, kind: str, size: float) -> bool:
@@ -164,7 +166,9 @@ class Stopwatch:
         if operation.splits or (self._by_flags and is_by_flags(operation)):  # these follow no plan that we could ask
             return LeastTime()
         groups, *chosen = self.groups(operation.group)
-        return groups.least(operation.kind, operation.bytes, *chosen)
+        least = groups.least(operation.kind, operation.bytes, *chosen)
+        is_in_step = operation.group in self._mesh.spans  # two stages are not
+        return least if is_in_step else least._replace(total_s=least.if_last_s)
 
     def _groups(self, name: str) -> tuple[Groups, range, int]:
         """The groups of this name, which of them are the stage's, and how many of those reach into its first block."""
