@@ -16,6 +16,7 @@ from eidola_lite.display import style
 from eidola_lite.display.colours import GREY, TERM_COLOURS
 from eidola_lite.display.names import heading, is_time, shown
 from eidola_lite.studies.measures.terms import TIE
+from eidola_lite.studies.outcomes.serving_curves import PER_GPU, PER_USER, CurvePoint, serving_curves
 from eidola_lite.studies.outcomes.tables import Document, Record, axes_of, shown_names, subject
 from eidola_lite.studies.space.axes import Axis
 from eidola_lite.studies.summary import Picture
@@ -24,13 +25,21 @@ from eidola_lite.units import Floats
 _MOST_LABELS = 4
 _MOST_TICKS = 64
 _DECADES_SHOWN = 6
+_LABEL_ROOM = (0.07, 0.05)
+"""The shares of the width and of the height that a point's label takes."""
 _LEAST_GAIN = 0.01
 """The axis of gains reaches at least so far each way, so that a tie looks like one."""
 
 
 def pictures(document: Document) -> dict[str, Picture]:
     """The pictures that suit a sweep or a limit, by their kind. The first shows what its answer ranks by."""
+    if curves := serving_curves(document):
+        caption = "What a GPU serves against how fast each user is served. The numbers are the loads."
+        return {"curve": Picture(caption, partial(_serving_curves, document, curves))} | _against_parameter(document)
+    return _against_parameter(document)
 
+
+def _against_parameter(document: Document) -> dict[str, Picture]:
     def picture(caption: str, content: Callable[..., None]) -> Picture:
         return Picture(caption, partial(_draw, document, content))
 
@@ -69,6 +78,31 @@ def _draw(document: Document, content: Callable[..., None], ax: Axes | None) -> 
             style.legend(ax)
             style.grid(ax)
     style.title(ax, ": ".join(filter(None, [subject(document), document.get("verdict")])))
+    return ax
+
+
+def _serving_curves(document: Document, curves: dict[str, list[CurvePoint]], ax: Axes | None) -> Axes:
+    ax, axis = style.axes(ax), axes_of(document)[0]
+    for number, (name, line) in enumerate(curves.items()):
+        look = {"marker": style.series_marker(number), "color": style.series_colour(number), "ms": 4}
+        _, per_user, per_gpu, _ = zip(*line)
+        ax.plot(per_user, per_gpu, label=style.literal(name, 40), **look)
+    points = [(point, number) for number, line in enumerate(curves.values()) for point in line]
+    if too_large := [(point.per_user, point.per_gpu) for point, _ in points if not point.fits]:
+        ax.plot(*zip(*too_large), "x", color=style.ink(), ms=8, label="doesn't fit in memory")
+    ax.set(xlim=(0, 1.1 * ax.dataLim.x1), xlabel=heading(PER_USER))
+    _metric_axis(ax, PER_GPU)
+    named: list[Floats] = []
+    for point, number in points:  # a load is named only where there is room for it
+        place = ax.transLimits.transform((point.per_user, point.per_gpu))
+        if point.load in axis.scales and all((abs(place - other) > _LABEL_ROOM).any() for other in named):
+            text = ax.annotate(axis.show(point.load), (point.per_user, point.per_gpu), (4, 3), "data", "offset points")
+            text.set(size=style.SMALL, color=style.series_colour(number))
+            named.append(place)
+    if len(ax.lines) > 1:
+        style.legend(ax)
+    style.grid(ax)
+    style.title(ax, f"{subject(document)}, by {axis.name}")
     return ax
 
 

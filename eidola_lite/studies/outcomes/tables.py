@@ -171,8 +171,9 @@ def _point_columns(document: Document, axis: Axis) -> list[Column]:
         columns += [*metric_columns(metrics, document.get("metric"), exposed=False), _makespan_column(points)]
     for name in shown_names(document):
         if contested:
-            values = (row.get(f"{name}_{contested}") for row in points)
-            columns.append(Column.of(f"{heading(contested)}: {name}", values, partial(show_metric, contested)))
+            for metric in dict.fromkeys([contested, *{"tokens_per_s_per_user"}.intersection(document["metrics"])]):
+                values = (row.get(f"{name}_{metric}") for row in points)
+                columns.append(Column.of(f"{heading(metric)}: {name}", values, partial(show_metric, metric)))
         elif is_contest:
             columns.append(Column.of(f"gain of {name}", (row[f"{name}_gain"] for row in points), "{:+z.1%}".format))
         else:

@@ -10,6 +10,7 @@ from eidola_lite.display.summary import StudyInputs
 from eidola_lite.results.overview import headline
 from eidola_lite.studies.measures.row import OK
 from eidola_lite.studies.measures.terms import TIE
+from eidola_lite.studies.outcomes.serving_curves import PER_USER
 from eidola_lite.studies.space.changes import AS_GIVEN
 from eidola_lite.studies.sweeps import notes
 from eidola_lite.studies.sweeps.crossovers import crossovers, exponent
@@ -50,7 +51,7 @@ def sweep_document(survey: PointSurvey, prediction: Prediction | None, given: St
             for line in own
             for row in crossovers(line.good, axis)
         ],
-        "exponents": {name: exponent(growing, name) for name in names} if growing else {},
+        "exponents": {name: exponent(growing, name) for name in names} if growing and PER_USER not in metrics else {},
         "predict": prediction and list(prediction.names),
         "within": plan.within and [axis.entry(x) for x in plan.within],
         "verdict": verdict,
@@ -84,6 +85,7 @@ def _point_row(survey: PointSurvey, point: Point, names: list[str]) -> dict[str,
     }
     for name, showing in point.showings.items() if survey.metric else ():
         figures[f"{name}_{survey.metric}"] = showing.metrics.get(str(survey.metric))
+        figures |= {f"{name}_{PER_USER}": showing.metrics[PER_USER]} if PER_USER in showing.metrics else {}
     return survey.row(point.place, figures)
 
 

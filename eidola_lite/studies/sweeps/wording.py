@@ -13,6 +13,7 @@ from eidola_lite.errors import counted, listed
 from eidola_lite.studies.measures.margins import LEVEL, behind, margin, together
 from eidola_lite.studies.measures.metrics import badness, show_metric
 from eidola_lite.studies.measures.terms import TIE
+from eidola_lite.studies.outcomes.serving_curves import at_equal_speeds
 from eidola_lite.studies.outcomes.tables import Document, axes_of, shown_names
 from eidola_lite.studies.space.axes import Axis
 from eidola_lite.studies.space.space import Space
@@ -26,7 +27,7 @@ def explanation(document: Document, margins: Sequence[str], idle_cause: str) -> 
     axis, *second = axes_of(document)
     lines = [*document["notes"], *_best_metric(document)]
     lines += _regimes(document, axis, second[0]) if second else _leaders(document, axis)
-    lines += margins
+    lines += [*margins, *at_equal_speeds(document)]
     exponents = document["exponents"]
     if growth := [f"{name} {exponents[name]:.2f}" for name in shown_names(document) if exponents.get(name) is not None]:
         lines.append(f"Growth exponents: {', '.join(growth)}.")
