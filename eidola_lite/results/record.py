@@ -98,8 +98,8 @@ class Savings(NamedTuple):
 class Replay(Protocol):
     """A replay knows the times of all GPUs, though its record has rows for only a sample."""
 
-    def in_full(self, only_from: int | None) -> Record:
-        """A record with rows of their own for all GPUs, or for the one at a place."""
+    def in_full(self, only_from: int | Ints | None) -> Record:
+        """A record with rows of their own for all GPUs, or for those at one or more places."""
 
     def earlier_end(self, savings: Savings) -> float:
         """The picoseconds by which these savings shorten the run."""

@@ -98,3 +98,21 @@ def test_a_colour_has_one_meaning():
     series = [(f"series {number}", colour) for number, colour in enumerate(PALETTE)]
     pairs = {(same.get(name, name), colour) for name, colour in [*TERM_COLOURS.items(), *USE_COLOURS.items(), *series]}
     assert len(pairs) == len({name for name, _ in pairs}) == len({colour for _, colour in pairs})
+
+
+def test_a_large_step_with_jitter_shows_few_rows_and_a_chosen_gpus_own_times():
+    spec = "transformer_step:layers=16,tensor=8,pipeline=2,batch=16,jitter=0.01"
+    result = el.simulate(spec, "dgx-h100:nodes=8")
+    assert len(view_of(result).rows) < 32
+    assert "fared much the same" in result.plot.interactive()._repr_html_()
+    view = view_of(result, gpus=(17, 18))
+    for gpu in (17, 18):
+        own = result.phases.query(f"gpu == {gpu} and op == 'compute' and duration_s > 0").end_s
+        drawn = view.bars["end"][(view.bars["gpu"] == gpu) & (view.bars["op"] == "compute")]
+        assert (drawn / 1e12).tolist() == own.tolist()
+
+
+def test_a_culprit_has_its_own_row_however_close_its_times_are():
+    """GPU 2 is 0.5 us late for each of 200 all-reduces, which is under a thousandth of the run."""
+    work = {gpu: [Compute("5.5us" if gpu == 2 else "5us"), Collective("all_reduce", "1kB")] * 200 for gpu in range(4)}
+    assert labels(view_of(el.simulate(work, "switch:gpus=4"))) == ["3 GPUs (0-1, 3)", "GPU 2"]

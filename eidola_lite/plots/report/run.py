@@ -146,6 +146,12 @@ def _still_timeline(run: FinishedRun, timeline: PageTimeline) -> str:
 
 def _tables(run: FinishedRun, timeline: PageTimeline) -> Iterator[str]:
     """The run's tables. Each is listed with the column that picks the rows of a long one, and with a note."""
+    if run.record.replay and (kept := len(np.unique(run.record.played_as))) < len(run.network.gpus):
+        yield paragraph(
+            f"Of this large run's {len(run.network.gpus):,} GPUs, the tables and the timeline have the phases of "
+            f"{kept:,}. Each other GPU counts as one of those that fared much the same.",
+            "note",
+        )
     of_packets = () if run.network.has_packets else ("deepest_queue_bytes", "no_credit_s")
     links = {name: column for name, column in run.links.items() if name not in of_packets}
     listed = {
@@ -154,7 +160,7 @@ def _tables(run: FinishedRun, timeline: PageTimeline) -> Iterator[str]:
         "Collectives": (
             digests.collectives(run),
             "time_s",
-            "The time runs from the latest rank's call. Of collectives that were played as one, one is listed.",
+            "The time runs from the latest rank's call. Of groups that are alike, one's are listed.",
         ),
         "GPUs": (
             digests.gpus(run),
@@ -167,7 +173,7 @@ def _tables(run: FinishedRun, timeline: PageTimeline) -> Iterator[str]:
             "A row for each direction that carried data.",
         ),
         "Critical path": (digests.critical_path(run), "duration_s", "The chain of causes, piece by piece."),
-        "Phases": (digests.phases(run), "duration_s", "Of GPUs that were played as one, one is listed."),
+        "Phases": (digests.phases(run), "duration_s", "Of GPUs that are alike, one's are listed."),
     }
     for number, (title, (table, order, note)) in enumerate(listed.items()):
         count = len(table[order])

@@ -56,7 +56,7 @@ class PageTimeline:
 
     def __init__(self, run: FinishedRun, gpus: Sequence[int] | None = None, fold: bool = True) -> None:
         window = 0, max(run.record.makespan, 1)
-        self._changes = changes_by_time(run)
+        self._changes, self._is_replayed = changes_by_time(run), run.record.replay is not None
         self._all_rows = rows_to_show(run, window[1], gpus, fold)
         self.view = TimelineView(run, _rows_that_fit(run, self._all_rows), window, "workgroup")
 
@@ -106,7 +106,9 @@ class PageTimeline:
                 "those with most of the critical path, and an even sample. "
             )
         if any(len(row.gpus) > len(row.played) for row in shown):
-            text += "GPUs that look alike share a row, which shows the times of one of them. "
+            alike = "fared much the same" if self._is_replayed else "look alike"
+            text += f"GPUs that {alike} share a row, which shows the times of one of them. "
+            text += "For another's own, use result.plot.interactive(gpus=...). " if self._is_replayed else ""
         return text
 
 

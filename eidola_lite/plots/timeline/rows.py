@@ -62,9 +62,11 @@ def _rows(run: FinishedRun, span: int, gpus: Sequence[int] | None, fold: bool) -
             stands_for.setdefault(played[gpu], []).append(gpu)
     phases = run.record.table("phases")
     phase_rows = rows_by_value(phases["gpu"])
-    groups = _look_alike(
-        phases, {gpu: phase_rows.get(gpu, np.zeros(0, np.int64)) for gpu in stands_for}, ALIKE_WITHIN * span
-    )
+    culprits, groups = {played[each.gpu] for each in run.culprits if not each.link}, []
+    for gpus_apart in (sorted(stands_for.keys() - culprits), sorted(stands_for.keys() & culprits)):
+        rows_of_gpu = {gpu: phase_rows.get(gpu, np.zeros(0, np.int64)) for gpu in gpus_apart}
+        groups += _look_alike(phases, rows_of_gpu, ALIKE_WITHIN * span)
+    groups.sort()
     rows = [GpuRow(tuple(sorted(gpu for each in group for gpu in stands_for[each])), (group[0],)) for group in groups]
     if eidolons:
         rows.append(GpuRow(tuple(sorted(eidolons)), tuple(sorted({played[gpu] for gpu in eidolons})), "eidolon"))
@@ -89,7 +91,7 @@ def _look_alike(phases: Columns, rows_of_gpu: dict[int, Ints], within: float) ->
     for gpus in same_work.values():
         times = np.stack([when[rows_of_gpu[gpu]].ravel() for gpu in gpus])
         groups += [[gpus[each] for each in group] for group in _near_rows(times, within)]
-    return sorted(groups)
+    return groups
 
 
 def _near_rows(times: Ints, within: float) -> Iterator[list[int]]:

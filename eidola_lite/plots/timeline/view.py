@@ -54,11 +54,15 @@ class TimelineView:
     """
 
     def __init__(self, run: FinishedRun, rows: list[GpuRow], window: tuple[int, int], by: str | None = None) -> None:
+        phase_counts = np.bincount(run.record.table("phases")["gpu"], minlength=run.network.gpus[-1] + 1)
+        if sum(phase_counts[gpu] for row in rows for gpu in row.played) > MOST_BARS:
+            raise InputError(f"this timeline would have over {MOST_BARS:,} bars: choose some GPUs with `gpus`")
         self._record, self._gpus = run.record, np.array(run.network.gpus)
+        if run.record.replay and all(len(row.gpus) == 1 for row in rows):  # then none needs a stand-in's times
+            rows = [replace(row, played=row.gpus) for row in rows]
+            self._record = run.record.replay().in_full(np.searchsorted(self._gpus, [row.gpus[0] for row in rows]))
         self.phases, self.rows, self.window = self._record.table("phases"), rows, window
         self._phase_rows = rows_by_value(self.phases["gpu"])
-        if sum(len(self._phases_of(gpu)) for row in rows for gpu in row.played) > MOST_BARS:
-            raise InputError(f"this timeline would have over {MOST_BARS:,} bars: choose some GPUs with `gpus`")
         streams = [self._streams_of(row) for row in rows]
         is_detailed = sum(map(len, streams)) <= MOST_LANES_IN_DETAIL
         self.by = by or ("workgroup" if is_detailed else "gpu")

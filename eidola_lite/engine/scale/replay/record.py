@@ -111,9 +111,9 @@ class ReplayRecord(Recorder):
             found[meeting][kept] = kept
         return found
 
-    def in_full(self, only_from: int | None) -> Record:
+    def in_full(self, only_from: int | Ints | None) -> Record:
         if only_from is not None:
-            return ReplayRecord(self.played, None, np.array([only_from]))
+            return ReplayRecord(self.played, None, np.unique(only_from))
         check_rows(sum(clocks.ends.size for clocks in self.played.clocks.values()))
         return ReplayRecord(self.played, None, np.arange(len(self.played_as)))
 
