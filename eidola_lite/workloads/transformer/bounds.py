@@ -265,7 +265,7 @@ def _slot_facts(schedule: PipelineSchedule) -> list[_SlotFacts]:
     return [next(rows[entry.stage]) for entry in schedule.order]
 
 
-class _Walk:
+class _OutlineWalk:
     """Takes each stage's first GPU through the slots of the schedule's outline."""
 
     def __init__(self, job: Training, topology: Topology) -> None:
@@ -317,7 +317,7 @@ def least_step_s(job: Training, topology: Topology) -> float:
 
     It walks the outline. The rounds that this leaves out are added to the last stage on which they take longest.
     """
-    walk, recipe = _Walk(job, topology), job.recipe
+    walk, recipe = _OutlineWalk(job, topology), job.recipe
     clocks, left_out = walk.clocks(), (job.microbatches - job.outline.microbatches) // job.mesh.pipeline
     traffic_ends_s = [each.stream_idle_s + each.traffic_s + left_out * each.round_traffic_s for each in clocks]
     if left_out:
