@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -19,16 +19,17 @@ from eidola_lite.errors import InputError, counted
 from eidola_lite.files.inputs import remembers_inputs
 from eidola_lite.results import tables
 from eidola_lite.results.columns import Columns, stacked
+from eidola_lite.results.overview import mean_gpu_time
 from eidola_lite.simulation import Result
 from eidola_lite.specs import PolicyLike, TopologyLike, WorkloadLike, load_profile, load_topology
-from eidola_lite.studies.measures.margins import LEVEL, Showing, behind, margin, showing_of
+from eidola_lite.studies.measures.margins import LEVEL, Showing, behind, margin
 from eidola_lite.studies.measures.metrics import is_more_better, metric_columns, own_ranking, show_metric
 from eidola_lite.studies.measures.row import about_run
 from eidola_lite.studies.measures.warnings import named_warnings
 from eidola_lite.studies.runs.options import RunOptions
 from eidola_lite.studies.runs.series import Case, run_series
 from eidola_lite.studies.space.labels import by_difference
-from eidola_lite.studies.space.repeating import study_inputs
+from eidola_lite.studies.space.repeating import spec_of, study_inputs
 from eidola_lite.studies.summary import Picture, Study
 from eidola_lite.sync.naming import load_policy
 from eidola_lite.units import Quantity
@@ -189,7 +190,7 @@ def distribution(
     tolerance: Quantity | None = None,
     expand: bool = False,
     fold: bool = True,
-    workers: int | None = 1,
+    workers: int | Literal["auto"] | None = "auto",
     scheduler: Any = None,
 ) -> Distribution:
     """Run once for each of many seeds. The noise doesn't depend on the policy.
@@ -202,7 +203,8 @@ def distribution(
         tolerance: As for `simulate`. If one run falls back on 1%, all use it.
         expand: As for `simulate`.
         fold: As for `simulate`.
-        workers: The processes to run in. 1 is this one, and None is one for each core.
+        workers: The processes to run in. 1 is this one, and None is one for each core. `auto` stays in this one,
+            unless the inputs are all specs and the first seed shows that the others would take over two seconds.
         scheduler: The address or the client of a Dask cluster to run on.
 
     Returns:
@@ -217,10 +219,12 @@ def distribution(
     arguments = dict(locals())
     numbers, options = checked_seeds(seeds), RunOptions.of(tolerance, expand, fold)
     case = Case(load_profile(workload), load_topology(topology), load_policy(sync))
+    given = study_inputs(distribution, arguments | {"seeds": numbers})
+    if workers == "auto" and not all(spec_of(each) for each in (workload, topology, sync)):
+        workers = 1  # the user's own objects may count on staying in this process
     kept = run_series([case], numbers, _kept, options, "Seeds", workers, scheduler)
     runs, gpus, workgroups, showings, warnings, abouts = zip(*kept)
     work, machine = (by_difference([each])[0] for each in (case.work, case.machine))
-    given = study_inputs(distribution, arguments | {"seeds": numbers}) | {"about": abouts[0]}
     return Distribution(
         f"{work} on {machine} with {case.policy}",
         frame(list(runs)),
@@ -228,7 +232,7 @@ def distribution(
         frame(stacked(workgroups)),
         named_warnings(zip((f"seed {seed}" for seed in numbers), warnings)),
         list(showings),
-        given,
+        given | {"about": abouts[0]},
     )
 
 
@@ -246,10 +250,12 @@ def checked_seeds(seeds: int | Iterable[int]) -> list[int]:
 
 def _kept(result: Result) -> _SeedRun:
     run = result.run
-    both = run.gpus, tables.workgroups(run.unfolded, run.network)
+    has_workgroups = (run.record.table("phases")["workgroup"] >= 0).any()  # if not, no GPU's rows need unfolding
+    both = run.gpus, tables.workgroups(run.unfolded if has_workgroups else run.record, run.network)
     gpus, workgroups = ({"seed": np.full(len(table["gpu"]), run.seed), **table} for table in both)
     totals = {"seed": run.seed, **run.totals, **run.metrics}
-    return _SeedRun(totals, gpus, workgroups, showing_of(result), list(run.warnings), about_run(result))
+    showing = Showing(run.makespan_s, run.metrics, mean_gpu_time(run))  # a critical path would take as long as the run
+    return _SeedRun(totals, gpus, workgroups, showing, list(run.warnings), about_run(result))
 
 
 def _summary(samples: DataFrame, keys: list[str], column: str) -> DataFrame:

@@ -10,6 +10,7 @@ import eidola_lite as el
 from eidola_lite.profiles import Compute, Profile
 from eidola_lite.profiles.data import ProfileData
 from eidola_lite.profiles.roles import checked_roles
+from eidola_lite.studies.runs import series
 from tests.plots.test_report import command_of, words_of
 
 RING = "switch:gpus=8,bandwidth=100GB/s,latency=1us"
@@ -148,6 +149,16 @@ def test_a_distribution_keeps_its_warnings():
     seeds = el.distribution(work(1, fits=False).with_noise(skew="9us"), "pair", seeds=3)
     assert seeds.warnings == ["It needs too much memory."]
     assert all("too much memory" in text for text in (repr(seeds), seeds._repr_html_()))
+
+
+def test_a_long_distribution_takes_every_core_and_gives_the_same_runs(monkeypatch):
+    here = el.distribution("all_reduce:skew=9us", "switch:gpus=3", seeds=4, workers=1)
+    widths, make = [], series.Workers
+    monkeypatch.setattr(series, "_WORTH_WORKERS_S", 0)
+    monkeypatch.setattr(series, "Workers", lambda run, count, scheduler: widths.append(count) or make(run, 1))
+    assert el.distribution("all_reduce:skew=9us", "switch:gpus=3", seeds=4).runs.equals(here.runs)
+    el.distribution(work(1), "pair", seeds=2)
+    assert widths == [None, 1]
 
 
 NOISY = "all_reduce:bytes=1MB,skew=5us"
