@@ -181,7 +181,7 @@ def step_file(tmp_path_factory):
     """Eight stages of four GPUs, each with a main stream and one for its data-parallel collectives."""
     path = tmp_path_factory.mktemp("report") / "step.html"
     spec = "transformer_step:layers=8,tensor=2,pipeline=8,batch=4,sequence=512,stragglers=13@1.5"
-    el.simulate(spec, "dgx-h100:nodes=4").save_report(path, what_if=False)
+    el.simulate(spec, "switch:gpus=32").save_report(path, what_if=False)
     return path
 
 
@@ -197,6 +197,12 @@ def shows(page, query):
     """Whether all of an element is in the window, with nothing over its middle."""
     return page.value(f"""((each, box = each.getBoundingClientRect()) => box.top >= 0 && box.bottom <= innerHeight + 1
         && each.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2)))($({query!r}))""")
+
+
+def bar_shows(page):
+    """Whether the chosen bar's row is in the window, and above its details."""
+    bar, rows, foot = (page.value(f"$({query!r}).getBoundingClientRect()") for query in (".marker", ".lanes", ".foot"))
+    return max(rows["top"], 0) <= bar["top"] < bar["bottom"] <= foot["top"]
 
 
 def search_for(page, words):
@@ -215,7 +221,7 @@ def test_a_step_is_searched_by_gpu_stage_and_kind_and_shows_what_is_chosen(step)
     search_for(step, "stage 8 all_reduce")
     step.click(step.place(".next"))
     assert re.search(r"all_reduce on GPUs? .*, stage 8 of 8", step.text(".chosen"))
-    assert shows(step, ".chosen") and shows(step, ".marker")
+    assert shows(step, ".chosen") and bar_shows(step)
 
     search_for(step, "")
     step.click(step.place("[data-key='0']"))
@@ -224,7 +230,7 @@ def test_a_step_is_searched_by_gpu_stage_and_kind_and_shows_what_is_chosen(step)
     box = step.value("$('.bars').getBoundingClientRect()")
     step.click({"x": round(box["x"] + box["width"] / 2), "y": round(box["y"] + 8)})
     assert "stage 1 of 8" in step.text(".chosen")
-    assert shows(step, ".chosen") and shows(step, ".marker")
+    assert shows(step, ".chosen") and bar_shows(step)
 
 
 def test_a_collectives_row_leads_to_that_one_bar(browser, step_file):

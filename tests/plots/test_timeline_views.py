@@ -19,7 +19,7 @@ def view_of(result, window=None, **choice):
 
 
 def labels(view):
-    return [lane.label for lane in view.lanes]
+    return [", ".join(filter(None, [lane.row.label, lane.about])) for lane in view.lanes]
 
 
 @pytest.mark.parametrize("fold", [True, False])

@@ -76,7 +76,7 @@ class PageTimeline:
             '<div class="axis" aria-hidden="true"></div><div class="stage">',
             '<div class="lanes" tabindex="0" role="application" aria-label="Timeline" aria-describedby="keys">',
             *map(_lane, view.lanes),
-            '<div class="marker"></div></div><canvas></canvas><div class="tip" role="tooltip" hidden></div></div>',
+            '</div><div class="marker"></div><canvas></canvas><div class="tip" role="tooltip" hidden></div></div>',
             _UNDER_THE_LANES,
             f'<p class="help" id="keys">{escape(self._about_rows())}{_HELP}</p>',
             f'<script type="application/json">{text}</script></div>',

@@ -266,11 +266,12 @@ class Picture {
 
   /** Scroll the rows and the page until this part of the rows shows, with the chosen bar's details clear of it. */
   reveal(top, height) {
-    const [marker, details] = [".marker", ".foot"].map((query) => this.root.querySelector(query));
-    Object.assign(marker.style, { top: `${top}px`, height: `${height}px` });
-    details.scrollIntoView({ block: "nearest" }); // a notebook's frame may reach beyond the window
+    const { scroller } = this;
+    const [marker, foot] = [".marker", ".foot"].map((query) => this.root.querySelector(query));
+    scroller.scrollTop = clamp(scroller.scrollTop, top + height + 8 - scroller.clientHeight, top - 24);
+    const place = { top: `${top - scroller.scrollTop}px`, height: `${height}px` };
+    Object.assign(marker.style, place, { scrollMarginBottom: `${foot.offsetHeight + 6}px` });
+    foot.scrollIntoView({ block: "nearest" }); // a notebook's frame may reach beyond the window
     marker.scrollIntoView({ block: "nearest" });
-    const covered = marker.getBoundingClientRect().bottom - details.getBoundingClientRect().top;
-    if (covered > 0) scrollBy(0, covered + 6);
   }
 }

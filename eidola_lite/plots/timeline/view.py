@@ -34,10 +34,6 @@ class Lane:
     workgroups: int = 0
 
     @property
-    def label(self) -> str:
-        return self.row.label if self.stream is None else f"{self.row.label}, {self.stream}"
-
-    @property
     def about(self) -> str:
         """Its stage and its stream, as far as it has them."""
         return ", ".join(filter(None, [self.row.title, self.stream]))
