@@ -12,7 +12,7 @@ from eidola_lite.cli import output
 from eidola_lite.errors import counted, listed
 from eidola_lite.runtime.bundled import bundled_folder
 
-_LINKS = {".ipynb": (b"](../docs/", b"](docs/"), ".md": (b"](../notebooks/", b"](../")}
+_LINKS = {".ipynb": (b"](../docs/", b"](docs/"), ".md": (b"../notebooks/", b"../")}
 """How the links between the notebooks and the manual begin in a checkout, and in the copy."""
 
 
