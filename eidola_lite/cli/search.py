@@ -11,7 +11,10 @@ from eidola_lite.cli import options, study
 _INTERRUPTED = 130
 _OVER = "layout, or a parameter and its values: topology.nics=2+4+8. Repeatable."
 _MINIMIZE = "makespan, cost, or one of the workload's metrics. Of a rate, such as mfu, the most is best."
-_WITHIN = "Keep only designs within a share of the fastest, such as 5%, or under a time."
+_WITHIN = (
+    "Keep only designs within a share of the fastest, such as 5%; under a time; or within a limit on a metric, "
+    "such as token_s=50ms. Repeatable."
+)
 _PRICES = "What the parts cost. By default, assumed relative units."
 
 
@@ -21,7 +24,7 @@ def command(
     over: Annotated[list[str] | None, Option(metavar="WHAT", help=_OVER)] = None,
     sync: options.SyncSpecs = None,
     minimize: Annotated[str, Option(metavar="NAME", help=_MINIMIZE)] = "makespan",
-    within: Annotated[str | None, Option(metavar="SHARE|TIME", help=_WITHIN)] = None,
+    within: Annotated[list[str] | None, Option(metavar="LIMIT", help=_WITHIN)] = None,
     prices: Annotated[str | None, Option(metavar="FILE", help=_PRICES)] = None,
     exhaustive: Annotated[bool, Option("--exhaustive", help="Simulate every layout that might win.")] = False,
     alongside: options.Alongside = None,
@@ -40,7 +43,7 @@ def command(
 
     Several topologies or policies are searched over too. After Ctrl-C, it prints the best so far.
     """
-    arguments = dict(locals())
+    arguments = dict(locals()) | {"within": ",".join(within or ()) or None}
     from eidola_lite.studies.search import search
 
     if study.conduct(search, arguments).interrupted:

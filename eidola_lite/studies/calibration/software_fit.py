@@ -17,7 +17,7 @@ from eidola_lite.studies.calibration.kernel_table import MeasuredTime
 from eidola_lite.topology import Topology
 from eidola_lite.units import Floats
 from eidola_lite.workloads.base import Parametric
-from eidola_lite.workloads.serving.steady import SteadyState
+from eidola_lite.workloads.serving.forecast import SteadyState
 from eidola_lite.workloads.transformer.layouts import ClosedForm
 
 _KERNELS = ("gemm_share", "fp8_share", "attention_share")

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from eidola_lite.profiles import Collective, Compute, Write
 from eidola_lite.profiles.phases.base import peers_of
 from eidola_lite.profiles.streams import sequences
+from eidola_lite.results.requests import has_requests
 from eidola_lite.simulation import Result
 from eidola_lite.units import show_size
 
@@ -21,6 +22,8 @@ _MEASURES = ("tokens", "flops", "bytes")
 
 def amount_of_work(result: Result) -> dict[str, float]:
     """Measure a run's work by its tokens if it has any, else by its FLOPs, and else by its bytes."""
+    if has_requests(result.run):  # a queue is judged by its rates, however long it was watched
+        return {}
     if tokens := result.metrics.get("tokens"):
         return {"tokens": tokens}
     flops = most_bytes = 0.0

@@ -12,7 +12,7 @@ from eidola_lite.display.names import heading
 from eidola_lite.display.summary import Summary
 from eidola_lite.display.tables import Column, columns_of
 from eidola_lite.errors import listed
-from eidola_lite.studies.measures.metrics import is_more_better, metric_columns, show_metric
+from eidola_lite.studies.measures.metrics import is_more_better, metric_columns, own_ranking, show_metric
 from eidola_lite.studies.space.axes import Axis
 from eidola_lite.studies.space.setups import PARTS
 from eidola_lite.units import show_size, show_time
@@ -201,6 +201,11 @@ def _aim(document: Document) -> str:
     name = document["minimize"]
     aim = {"makespan": "the fastest", "cost": "the cheapest"}.get(name)
     aim = aim or f"the {'most' if is_more_better(name) else 'least'} {heading(name)}"
+    if limits := document.get("limits"):
+        aim += " with " + " and ".join(
+            f"{heading(name)} at {'least' if is_more_better(name) else 'most'} {show_metric(name, limit)}"
+            for name, limit in limits.items()
+        )
     if document["within"] is not None:
         return f"{aim} within {document['within'] * 100:g}% of the fastest"
     return f"{aim} within {show_time(document['limit_s'])}" if document["limit_s"] else aim
@@ -241,7 +246,8 @@ def _design_columns(document: Document, rows: Sequence[Record]) -> list[Column]:
     columns += metric_columns([row["metrics"] for row in rows], document["minimize"], exposed=False)
     if not any("total_s" in row["metrics"] for row in rows):
         columns.append(Column.named("makespan_s", (row["makespan_s"] for row in rows)))
-    columns.append(Column.of("vs fastest", (row["slowdown"] for row in rows), _slowdown))
+    if not own_ranking(*(row["metrics"] for row in rows)):
+        columns.append(Column.of("vs fastest", (row["slowdown"] for row in rows), _slowdown))
     if costs_matter(document):
         columns.append(Column.named("cost", (row["cost"] for row in rows)))
         columns.append(Column.named("pareto", (row["pareto"] or None for row in rows), "Pareto front"))

@@ -9,14 +9,16 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from eidola_lite import units
 from eidola_lite.errors import InputError, counted, listed, quoted
 from eidola_lite.runtime.progress import progress
+from eidola_lite.simulation import simulate
 from eidola_lite.specs import TOPOLOGY_KEYS, load_profile, load_topology
 from eidola_lite.studies.measures.row import RunRow
 from eidola_lite.studies.search.prices import BillLine, MissingPrice, Prices, total
@@ -29,8 +31,11 @@ from eidola_lite.topology import Topology
 from eidola_lite.topology.graph import snapshot
 from eidola_lite.units.arguments import items
 from eidola_lite.workloads.base import Parametric
+from eidola_lite.workloads.serving.layouts import ServingLayouts
 from eidola_lite.workloads.transformer.layouts import HAS_LAYOUTS, Candidate, Kin, estimate, layouts_by_kin
+from eidola_lite.workloads.transformer.memory import capacity
 
+SERVING = "llm_serving"
 MOST_VARIANTS = 5_000
 MOST_DESIGNS = 1_000_000
 _NOT_RUN = RunRow()
@@ -65,6 +70,8 @@ class Design:
     """The tighter ones that have yet to be worked out."""
     kin: Sequence[dict[str, Any]] = ()
     """The layouts that it stands for, if it has none of its own yet."""
+    forecast: Mapping[str, float] = field(default_factory=dict)
+    """The metrics that are expected of a layout of `llm_serving`, which has no bound."""
     row: RunRow = _NOT_RUN
     """Its run, once it has been simulated."""
 
@@ -123,6 +130,19 @@ def _design(variant: Variant, keys: dict[str, Any]) -> Design:
     return Design.of(variant, variant.candidates[layout], layout=layout)
 
 
+def _serving_designs(variant: Variant, policy: Any) -> list[Design]:
+    machine, designs = variant.machine, []
+    memory_bytes = capacity(machine.accelerator(machine.gpus[0]))
+    for each in ServingLayouts(
+        variant.work.arguments, machine, lambda work: simulate(work, machine, policy).makespan_s
+    ):
+        candidate = Candidate(partial(float, each.peak_memory_bytes), memory_bytes, tokens=1, rough_s=0)
+        designs.append(Design(variant, tuple(each.keys.items()), candidate, forecast=each.forecast))
+    if not designs:
+        raise InputError(f"no layout of {SERVING} suits {len(machine.gpus):,} GPUs with the keys that are set")
+    return designs
+
+
 class Designs:
     """All that the arguments of a search ask for. If no design is valid, that is an error."""
 
@@ -175,11 +195,13 @@ class Designs:
                 bar.show(done + 1, len(tasks))
 
     def _designs_of(self, task: Task, settings: dict[str, Any]) -> list[Design]:
-        made, machine, _ = self.space.make(task)
+        made, machine, policy = self.space.make(task)
         work, bill = load_profile(made), self.prices.bill(machine)
+        if self.has_layouts and isinstance(work, Parametric) and work.name == SERVING:
+            return _serving_designs(Variant(task, settings, work, machine, bill, total(bill), 1), policy)
         if not (isinstance(work, Parametric) and work.name in HAS_LAYOUTS):
             if self.has_layouts:
-                raise InputError(f"{work.name} has no layouts to search. {' and '.join(HAS_LAYOUTS)} have")
+                raise InputError(f"{work.name} has no layouts to search. {', '.join(HAS_LAYOUTS)} and {SERVING} have")
             return [Design(Variant(task, settings, work, machine, bill, total(bill), 1))]
         luck = max(1 - units.number(work.arguments.get("jitter") or 0, "jitter"), 0)
         # Layouts, memory and kernels don't depend on the links, so machines of the same GPUs and nodes share them.

@@ -56,6 +56,7 @@ def search_document(designs: Designs, pruning: Pruning, runner: Runner, given: S
         "minimize": objective.name,
         "within": within.amount if within and within.is_relative else None,
         "limit_s": within and within.limit(best_pace * tokens),
+        "limits": {limit.column: limit.amount for limit in objective.limits},
         "error": error,
         "cost_unit": designs.prices.unit,
         "size": designs.count + len(designs.invalid),

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from eidola_lite.studies.measures.metrics import Target, badness
+from eidola_lite.errors import InputError
+from eidola_lite.studies.measures.metrics import Figures, Target, badness
 from eidola_lite.studies.search.designs import Design
 
 MAKESPAN, COST, MEMORY = "makespan", "cost", "peak_memory_bytes"
@@ -21,6 +23,28 @@ class Objective:
     name: str
     """`makespan`, `cost` or a metric."""
     within: Target | None
+    limits: tuple[Target, ...] = ()
+    """Those of `within` that are on metrics."""
+
+    @classmethod
+    def of(cls, name: str, within: Any) -> Objective:
+        """Read `within`: a share or a time, limits such as `token_s=50ms`, several of these, or a mapping of limits."""
+        if isinstance(within, Mapping):
+            pairs = list(within.items())
+        else:
+            parts = within.split(",") if isinstance(within, str) and "=" in within else [within] * (within is not None)
+            pairs = [part.split("=", 1) if isinstance(part, str) and "=" in part else (None, part) for part in parts]
+        times = [Target.of(value, "within") for metric, value in pairs if metric is None]
+        limits = tuple(_limit(str(metric).strip(), value) for metric, value in pairs if metric is not None)
+        if len(times) > 1:
+            raise InputError("within takes one share or time, beside any limits on metrics such as token_s=50ms")
+        return cls(name, times[0] if times else None, limits)
+
+    def excess(self, metrics: Figures) -> float:
+        """Add up the shares by which some metrics miss their limits. A queue that grows without end misses too."""
+        known = [limit for limit in self.limits if limit.column in metrics]
+        ratios = (badness(each.column, metrics[each.column]) / badness(each.column, each.amount) for each in known)
+        return sum(max(ratio - 1, 0) for ratio in ratios) + (not metrics.get("keeps_up", True))
 
     def score(self, tried: Design) -> float:
         """Score a design that was simulated. Less is better."""
@@ -30,9 +54,11 @@ class Objective:
 
     def lateness(self, tried: Design, best_pace: float) -> float:
         """How far a simulated design misses `within`. One that keeps up gives 0."""
+        excess = self.excess(tried.row.metrics)
         if self.within is None:
-            return 0
-        return max((tried.pace if self.within.is_relative else tried.row.time_s) - self.within.limit(best_pace), 0)
+            return excess
+        time_s = tried.pace if self.within.is_relative else tried.row.time_s
+        return excess + max(time_s - self.within.limit(best_pace), 0)
 
     def ranked(self, tried: Sequence[Design]) -> list[Design]:
         """Put the best first. Those that don't keep up come last, the nearest of them first."""
@@ -58,7 +84,7 @@ class Objective:
 
         For the makespan and the cost, what is left is the whole Pareto front, and not just the winner.
         """
-        if design.candidate is None:
+        if design.candidate is None or self.excess(rival.row.metrics):
             return False
         within, is_no_faster = self.within, design.least_pace * (1 + margin) >= rival.pace
         if within and not within.is_relative and rival.row.time_s > within.amount:
@@ -71,6 +97,14 @@ class Objective:
         if within and within.is_relative:
             return design.least_pace > within.limit(rival.pace)
         return within is not None and design.least_s > max(within.amount, rival.row.time_s)
+
+
+def _limit(metric: str, value: Any) -> Target:
+    column = f"{metric}_s" if metric.endswith(("token", "p99", "total")) else metric
+    limit = Target.of(value, f"within: {column}", column)
+    if limit.is_relative:
+        raise InputError(f"within: the limit on {column} is a value, such as token_s=50ms, and not a share")
+    return limit
 
 
 def pareto_front(tried: Sequence[Design]) -> list[Design]:

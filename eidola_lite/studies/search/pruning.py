@@ -135,7 +135,8 @@ class Pruning:
         if not self.tried:  # only a run can tell which metrics there are
             name = metric_named(self.objective.name, design.row.metrics, also=(MAKESPAN, COST))
             name = (name == MAKESPAN and own_ranking(design.row.metrics)) or name
-            self.objective = replace(self.objective, name=name)
+            limits = (replace(it, column=metric_named(it.column, design.row.metrics)) for it in self.objective.limits)
+            self.objective = replace(self.objective, name=name, limits=tuple(limits))
         self.tried.append(design)
         self._runs[design.variant] += 1
         self._effort += design.row.phases * len(design.variant.machine.gpus)

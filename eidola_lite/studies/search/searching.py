@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from eidola_lite import units
@@ -10,7 +10,6 @@ from eidola_lite.errors import InputError, squash
 from eidola_lite.files.disk import PathLike
 from eidola_lite.files.inputs import remembers_inputs
 from eidola_lite.specs import PolicyLike, TopologyLike, WorkloadLike
-from eidola_lite.studies.measures.metrics import Target
 from eidola_lite.studies.outcomes.outcome import StudyOutcome
 from eidola_lite.studies.runs.experiment import Experiment
 from eidola_lite.studies.runs.options import RunOptions
@@ -20,6 +19,7 @@ from eidola_lite.studies.search.document import search_document
 from eidola_lite.studies.search.objective import COST, MAKESPAN, Objective
 from eidola_lite.studies.search.prices import PricesLike, load_prices
 from eidola_lite.studies.search.pruning import Pruning
+from eidola_lite.studies.search.serving import GuidedByForecasts
 from eidola_lite.studies.space.repeating import study_inputs
 from eidola_lite.studies.space.space import Parameters
 from eidola_lite.units.arguments import boolean
@@ -35,7 +35,7 @@ def search(
     *,
     over: Parameters = (),
     minimize: str = "makespan",
-    within: units.Quantity | None = None,
+    within: units.Quantity | Mapping[str, units.Quantity] | None = None,
     prices: PricesLike | None = None,
     exhaustive: bool = False,
     alongside: WorkloadLike | Sequence[WorkloadLike] = (),
@@ -59,7 +59,8 @@ def search(
         over: What to search over: `"layout"`, parameters with their values such as `"topology.nics=2+4+8"`, or
             several of these. A mapping gives values by parameter. A layout leaves the keys that you set alone.
         minimize: `makespan`, `cost`, or one of the workload's metrics. Of a rate, such as `mfu`, the most is best.
-        within: Keep only designs within this share of the fastest, such as `"5%"`, or under this time.
+        within: Keep only designs within this share of the fastest, such as `"5%"`, or under this time; or those
+            whose metrics keep limits, such as `"first_token_s=2s,token_s=50ms"` or a mapping.
         prices: A price file, or a mapping with its content. By default costs are in assumed, relative units.
         exhaustive: Simulate every layout that might win. By default a long search leaves those that could
             win by at most 2%.
@@ -84,13 +85,13 @@ def search(
     arguments = dict(locals())
     seed, options = units.whole(seed, "seed"), RunOptions.of(tolerance, expand, fold)
     exhaustive = boolean(exhaustive, "exhaustive")
-    limit = None if within is None else Target.of(within, "within")
-    objective = Objective(_OWN_NAMES.get(squash(str(minimize)), str(minimize)), limit)
+    objective = Objective.of(_OWN_NAMES.get(squash(str(minimize)), str(minimize)), within)
     designs = Designs((workload, topology, sync), alongside, over, load_prices(prices), seed, options.expand)
     given = study_inputs(search, arguments, designs.space)
 
     def study(runner: Runner) -> StudyOutcome:
-        pruning = Pruning(objective, designs, runner, exhaustive=exhaustive)
+        has_forecasts = all(each.forecast or not each.fits for each in designs.valid)
+        pruning = (GuidedByForecasts if has_forecasts else Pruning)(objective, designs, runner, exhaustive=exhaustive)
         try:
             pruning.complete()
         except KeyboardInterrupt:

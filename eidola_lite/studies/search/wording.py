@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from eidola_lite.display.names import heading
 from eidola_lite.errors import counted, listed
 from eidola_lite.studies.measures.margins import LEVEL, Showing, behind, cause, margin
-from eidola_lite.studies.measures.metrics import show_metric, whole_time_s
+from eidola_lite.studies.measures.metrics import badness, show_metric, whole_time_s
 from eidola_lite.studies.outcomes.tables import Document, Record, costs_matter, labels, ranking_metric
 from eidola_lite.studies.search.objective import COST
 from eidola_lite.units import show_size, show_time
@@ -19,6 +19,7 @@ _LEFT_OUT = {
     "tie": "can at best tie",
     "unlikely": "could win by at most {gap:.1%}",
     "twin": "are on a machine that is no better than a cheaper one",
+    "forecast": "are forecast to lose or to miss a limit, and --exhaustive would run them",
     "failed": "failed",
     "interrupted": "were not reached",
 }
@@ -51,6 +52,8 @@ def _why(document: Document) -> str:
     """Say in one sentence why the best wins."""
     rows, name = document["designs"], document["minimize"]
     best = rows[0]
+    if document["best"] is None and (missed := listed(_missed(document, best))):
+        return f"No design keeps the limits. The nearest, {best['label']}, has {missed}."
     if document["best"] is None:
         late = _time_s(best) - document["limit_s"]
         return (
@@ -73,6 +76,15 @@ def _why(document: Document) -> str:
     if behind(_showing(best), _showing(rival), metric) <= LEVEL:
         return f"{opening}, but all are level: it is first only by a hair, its cost or its place in the list."
     return f"{opening}: {_name_beside(document, best, rival)} {margin(_showing(best), _showing(rival), metric)}."
+
+
+def _missed(document: Document, row: Record) -> Iterator[str]:
+    metrics = row["metrics"]
+    for name, limit in document["limits"].items():
+        if badness(name, metrics[name]) > badness(name, limit):
+            yield f"{heading(name)} of {show_metric(name, metrics[name])} against {show_metric(name, limit)}"
+    if not metrics.get("keeps_up", True):
+        yield f"a queue that grows, since it serves only {metrics['requests_per_s']:,.4g} requests a second"
 
 
 def _why_cheapest(document: Document, best: Record) -> str:
@@ -119,6 +131,9 @@ def _close_calls(document: Document) -> Iterator[str]:
                 f"It is close to the limit: {show_time(_time_s(best))} is only {slack:.1%} under "
                 f"{show_time(document['limit_s'])}, so real hardware may miss it."
             )
+    for name, limit in document["limits"].items():
+        if (slack := 1 - badness(name, best["metrics"][name]) / badness(name, limit)) < document["error"]:
+            yield f"Its {heading(name)} is only {slack:.1%} inside the limit, so real hardware may miss that."
     needed, held = best["metrics"].get("peak_memory_bytes", 0), best["memory_bytes"]
     if held and needed > _NEARLY_FULL * held:
         yield f"It is close to the limit of a GPU's memory: it needs {show_size(needed)} of {show_size(held)}."

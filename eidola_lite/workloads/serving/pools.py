@@ -53,15 +53,13 @@ class WorkerPool:
         return f"{counted(self.workers, kind)} of tensor {self.tensor} x data {self.data}{shares}"
 
 
-def pools_of(keys: Keys, model: Model, gpus: int) -> list[WorkerPool]:
+def pools_of(keys: Keys, model: Model, dtype: str | None, gpus: int) -> list[WorkerPool]:
     """Return the pool that decodes, and then the one that prefills, if any. Prefill workers are alike by default."""
     workers, tensor, data = (count_of(keys, name) for name in SIZES[:3])
     prefill_workers = count_of(keys, "prefill_workers") if keys.get("prefill_workers") not in (0, "0") else None
     room = gpus // ((workers or 1) + (prefill_workers or 0))
     tensor = tensor or (1 if (data or 1) > 1 else widest_tensor(model, room))
-    pools = [
-        _checked(WorkerPool(model, keys.get("dtype"), workers or 1, tensor, data or 1, count_of(keys, "expert") or 1))
-    ]
+    pools = [_checked(WorkerPool(model, dtype, workers or 1, tensor, data or 1, count_of(keys, "expert") or 1))]
     given = {name: size for name in SIZES[1:] if (size := count_of(keys, PREFILL + name))}
     if prefill_workers:
         first = pools[0]
@@ -69,7 +67,7 @@ def pools_of(keys: Keys, model: Model, gpus: int) -> list[WorkerPool]:
         usual = tensor * data if 1 < first.expert == first.size else math.gcd(first.expert, tensor * data)
         sizes = prefill_workers, tensor, data, given.get("expert", usual)
         with located("the prefill workers"):
-            pools.append(_checked(WorkerPool(model, first.dtype, *sizes, PREFILL)))
+            pools.append(_checked(WorkerPool(model, dtype, *sizes, PREFILL)))
     elif given:
         raise InputError(f"{PREFILL}{next(iter(given))} has no effect without prefill_workers. Give that too")
     if (needed := sum(pool.gpu_count for pool in pools)) > gpus:

@@ -56,13 +56,20 @@ class RequestList:
 
     def under_way(self, user: int) -> tuple[int, int]:
         """Return the tokens in a user's cache at the start, and those still to come. Users are evenly far along."""
-        prompt, output = self._mean_lengths
+        prompt, output = self.mean_lengths
         left = 1 + math.ceil((output - 1) * user / (self.users or 1))
         return prompt + output - left, left
 
     @cached_property
-    def _mean_lengths(self) -> tuple[int, int]:
+    def mean_lengths(self) -> tuple[int, int]:
         return int(self.prompts.mean()), int(self.outputs.mean())
+
+    @property
+    def rate(self) -> float:
+        """The mean arrivals in a second. A closed loop has none."""
+        if self.arrivals_s is None:
+            return 0.0
+        return len(self) / float(self.arrivals_s[-1]) if self.arrivals_s[-1] else math.inf
 
 
 class Clients:
@@ -98,7 +105,7 @@ class Clients:
         return measured + 2 * self.users  # with one round to warm up, and one to keep the load up until the end
 
     def drawn(self, where: BuildContext) -> RequestList:
-        """Return the requests of the run with this seed. The first ones don't depend on how many there are."""
+        """Return the requests of the run with this seed."""
         count = self._total
         if self._file and not (self.users or self.rate):
             return self._file
@@ -109,8 +116,8 @@ class Clients:
         if not self.rate:
             return RequestList(prompts, outputs, users=self.users, may_stop_early=not self._count)
         # Each block of arrivals takes exactly its expected time, so that chance does not change the load.
-        blocks = where.random("arrivals").exponential(size=(-(-count // LEAST_ARRIVALS), LEAST_ARRIVALS))
-        gaps_s = (blocks / blocks.mean(axis=1, keepdims=True)).ravel()[:count] / self.rate
+        blocks = where.random("arrivals").exponential(size=count).reshape(-1, self._count or LEAST_ARRIVALS)
+        gaps_s = (blocks / blocks.mean(axis=1, keepdims=True)).ravel() / self.rate
         return RequestList(prompts, outputs, gaps_s.cumsum() - gaps_s[0], may_stop_early=not self._count)
 
     def _lengths(self, where: BuildContext, purpose: str, mean: int) -> Ints:

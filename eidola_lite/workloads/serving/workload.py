@@ -108,23 +108,29 @@ class ServingKeys:
         self._chunk = given.get("chunk", _USUAL_CHUNK)
         self._max_batch = min(given.get("max_batch", _USUAL_MAX_BATCH), self._chunk)
 
-    def deployment(self, where: BuildContext) -> Deployment:
+    def deployment(self, where: BuildContext, sizes: Keys | None = None) -> Deployment:
+        """Lay the workers out by the keys, or else by `sizes`."""
         card = where.topology.accelerator(where.gpus[0])
         check_types(card, self._keys.get("dtype"), self._keys.get("expert_dtype"))
-        pools, requests = pools_of(self._keys, self.model, len(where.gpus)), self.clients.drawn(where)
-        needs = {pool: self._least_memory(pool, card, requests) for pool in pools}
+        pools = pools_of(sizes or self._keys, self.model, self._keys.get("dtype"), len(where.gpus))
+        requests = self.clients.drawn(where)
+        needs = self._least_memory(pools, card, requests)
         rooms = {pool: _room(memory, card) for pool, memory in needs.items()}
         fullest = max(needs.values(), key=lambda memory: sum(memory.values()))
         memory = {name: value for name, value in memory_metrics(fullest, card).items() if name != "kv_cache_bytes"}
         meshes = placed_workers(pools, where)
         return Deployment(requests, meshes, rooms, self._max_batch, self._chunk, where.stragglers, memory)
 
-    def _least_memory(self, pool: WorkerPool, card: Accelerator, requests: RequestList) -> Memory:
-        """Return what a GPU needs in order to serve the longest request by itself."""
-        served = pool.served_on(card)
-        longest = int((requests.prompts if pool.prefix else requests.prompts + requests.outputs).max())
-        only_decodes = self._keys.get("prefill_workers") and not pool.prefix
-        return served.memory(served.cache_bytes(longest), self._max_batch if only_decodes else self._chunk)
+    def _least_memory(
+        self, pools: list[WorkerPool], card: Accelerator, requests: RequestList
+    ) -> dict[WorkerPool, Memory]:
+        """Return what a GPU of each pool needs in order to serve the longest request by itself."""
+        needs = {}
+        for pool in pools:
+            served, prefills = pool.served_on(card), pool is pools[-1]
+            longest = int((requests.prompts if pool.prefix else requests.prompts + requests.outputs).max())
+            needs[pool] = served.memory(served.cache_bytes(longest), self._chunk if prefills else self._max_batch)
+        return needs
 
     def build(self, where: BuildContext) -> ProfileData:
         if where.is_noisy:
@@ -132,9 +138,9 @@ class ServingKeys:
         plan, card = self.deployment(where), where.topology.accelerator(where.gpus[0])
         streams: dict[int, dict[str, Work]] = defaultdict(dict)
         doubts = list(self.model.doubts)
-        for pool, meshes in plan.meshes.items():
-            doubts += _misfit(pool, self._least_memory(pool, card, plan.requests), card)
-            for mesh in meshes:
+        for pool, least in self._least_memory(list(plan.meshes), card, plan.requests).items():
+            doubts += _misfit(pool, least, card)
+            for mesh in plan.meshes[pool]:
                 doubts += straddling(mesh, where.topology)
                 # The iterations hold a straggler's delay. Noise wants a phase on each, or it refuses them as idle.
                 streams |= {gpu: {MAIN: [Compute(0)]} for gpu in mesh.gpus if gpu in where.stragglers}
