@@ -80,6 +80,9 @@ def _texts(name: str, value: Any, given: Mapping[str, Any], space: Space | None)
         return []
     if name in (*PARTS, "alongside"):
         return [_needed(spec_of(each)) for each in _several(value)]
+    if name == "within" and isinstance(value, Mapping):
+        exact = {key: units.exact_time(it) for key, it in value.items() if isinstance(it, float) and is_time(key)}
+        return [f"{key}={_word(each)}" for key, each in {**value, **exact}.items()]
     if space and name in ("vary", "over"):
         return [_parameter(*each, space) for each in typed_values(value).items()]
     if name == "predict":
