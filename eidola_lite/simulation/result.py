@@ -35,7 +35,18 @@ if TYPE_CHECKING:
 
     from eidola_lite.plots.runs import ResultPlots
 
-TABLES = ("gpus", "phases", "workgroups", "writes", "links", "collectives", "critical_path", "gpu_time", "requests")
+TABLES = (
+    "gpus",
+    "phases",
+    "workgroups",
+    "writes",
+    "links",
+    "collectives",
+    "critical_path",
+    "gpu_time",
+    "culprits",
+    "requests",
+)
 CSV_FILES = [f"{name}.csv" for name in TABLES]
 
 
@@ -283,7 +294,7 @@ class Result:
         return ResultPlots(self.run)
 
     def to_dict(self) -> dict[str, Any]:
-        """The totals, the explanation and the tables `gpus` and `links`, as plain values.
+        """The totals, the explanation and the tables `culprits`, `gpus` and `links`, as plain values.
 
         Returns:
             What `eidola-lite run --json` prints.
@@ -300,6 +311,7 @@ class Result:
             "polling": self.polling,
             "breakdown_s": self.breakdown_s,
             "explanation": self.explain(),
+            "culprits": json_rows(culprit_table(self.run.culprits)),
             "gpus": json_rows(self.run.gpus),
             "links": json_rows(self.run.links),
             "import_report": list(self.profile.report),

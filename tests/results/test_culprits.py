@@ -169,6 +169,7 @@ def test_the_slow_rank_of_a_trace_is_found_also_in_a_loaded_result(tmp_path, mon
     healthy = el.simulate("synthetic_ddp", "dgx-a100")
     assert healthy.culprits.empty
     assert result.culprits.cost_s[0] == approx(result.makespan_s - healthy.makespan_s, rel=0.1)
+    assert [row["gpu"] for row in result.to_dict()["culprits"]] == [2]
     result.save(tmp_path / "run.eidola")
     assert el.load_result(tmp_path / "run.eidola").culprits.equals(result.culprits)
 
