@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 
 from eidola_lite.display.names import gpu_names
-from eidola_lite.errors import listed
+from eidola_lite.errors import counted, listed
 from eidola_lite.profiles.phases.compute import LATE_START
 from eidola_lite.results.columns import rows_of
 from eidola_lite.results.finished import FinishedRun
@@ -176,10 +176,10 @@ def _first_culprit(run: FinishedRun) -> str:
         noun, names = "GPU", _named(run, sorted(each.gpu for each in alike))
     cost_s, others = sum(each.cost_s for each in alike), len(run.culprits) - len(alike)
     who = f"culprit is {noun} {names}, which" if len(alike) == 1 else f"culprits are {noun}s {names}, each of which"
-    rest = f", and {others:,} more cost less" if others else ""
+    rest = f" The run has {counted(others, 'more culprit')}." if others else ""
     return (
         f"The {'first ' if others else ''}{who} {first.fault}. "
-        f"That cost {show_time(cost_s)}, or {cost_s / run.makespan_s:.1%} of the run{rest}."
+        f"That cost {show_time(cost_s)}, or {cost_s / run.makespan_s:.1%} of the run.{rest}"
     )
 
 

@@ -17,7 +17,7 @@ from eidola_lite.results.columns import Columns
 from eidola_lite.results.culprits.gpus import Peers, SlowGpu
 from eidola_lite.results.culprits.links import SlowLink, slow_links
 from eidola_lite.results.culprits.mending import Mending
-from eidola_lite.results.culprits.order import Order
+from eidola_lite.results.culprits.precedence import Precedence
 from eidola_lite.results.culprits.slack import Slack
 from eidola_lite.results.record import Record, Savings
 from eidola_lite.topology.network import Network
@@ -42,7 +42,7 @@ class Culprit(NamedTuple):
 
 def find_culprits(record: Record, network: Network, profile: ProfileData) -> list[Culprit]:
     """Give the culprits, the dearest first. Their costs add up to what mending them all would save."""
-    order = Order(record, network, profile)
+    order = Precedence(record, network, profile)
     peers = Peers(order, record, network)
     suspects: list[Suspect] = [*peers.slow_gpus(), *slow_links(record, network)]
     if not suspects:
@@ -66,8 +66,9 @@ def find_culprits(record: Record, network: Network, profile: ProfileData) -> lis
 
     culprits = []
     for suspect, cost in zip(suspects, _costs(suspects, saved_by_mending, _LEAST_COST * record.makespan).tolist()):
-        members = [(each, None) if isinstance(each, int) else (-1, each) for each in suspect.members]
-        culprits += [Culprit(*member, cost / PS / len(members), suspect.fault) for member in members if cost]
+        for member in suspect.members if cost else ():
+            gpu, link = (member, None) if isinstance(member, int) else (-1, str(member))
+            culprits.append(Culprit(gpu, link, cost / PS / len(suspect.members), suspect.fault))
     return sorted(culprits, key=lambda each: (-each.cost_s, each.gpu))
 
 

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 from eidola_lite.profiles.combine import job_number
 from eidola_lite.profiles.phases.compute import LATE_START
 from eidola_lite.results.columns import numbered, rows_by_value, starts_of_runs
-from eidola_lite.results.culprits.order import Order
 from eidola_lite.results.culprits.outliers import Scatter, lower_median, outliers
+from eidola_lite.results.culprits.precedence import Precedence
 from eidola_lite.results.record import Record
 from eidola_lite.topology.network import Network
 from eidola_lite.units import PS, Floats, Ints, show_time
@@ -46,7 +46,7 @@ class SlowGpu(NamedTuple):
     earlier: Floats
 
 
-def _nominal_times(order: Order, network: Network) -> Floats:
+def _nominal_times(order: Precedence, network: Network) -> Floats:
     """Each compute phase's time at its GPU's peak rates. Unlike its duration, this ignores what ran beside it."""
     phases, cards = order.phases, network.accelerators.values()
     memory_rates = np.array([card.memory_bandwidth or math.inf for card in cards]) / PS
@@ -57,7 +57,7 @@ def _nominal_times(order: Order, network: Network) -> Floats:
 class Peers:
     """Compares the played GPUs, which it numbers from 0. An `excess` is the share of each row that was too much."""
 
-    def __init__(self, order: Order, record: Record, network: Network) -> None:
+    def __init__(self, order: Precedence, record: Record, network: Network) -> None:
         self._order, self._played_as, self._numbers = order, record.played_as, np.array(network.gpus)
         self._nominal = _nominal_times(order, network)
         self._durations = (order.phases["end"] - order.phases["start"]).astype(float)
@@ -83,7 +83,7 @@ class Peers:
         for gpu in np.unique(self._gpu[in_kernels + on_host + late > 0]).tolist():
             rows = slice(*np.searchsorted(self._gpu, [gpu, gpu + 1]))
             own, nominal = self._durations[rows], self._nominal[rows]
-            slower = in_kernels[rows] @ nominal / max((1 - in_kernels[rows]) @ nominal, 1)
+            slower = in_kernels[rows] @ nominal / max(float((1 - in_kernels[rows]) @ nominal), 1)
             host_time, late_by = on_host[rows] @ own, late[rows] @ lateness[rows]
             excess, fault = max(
                 (slower, f"took {1 + slower:.2f} times as long to compute as its peers"),
@@ -166,7 +166,7 @@ class Peers:
     def _table(self, rows: Ints, column: Ints, values: Floats | None) -> Floats:
         """Sum the values of some rows by their GPU and their column. Without values, count the rows."""
         shape = len(self._copies), int(column.max(initial=-1)) + 1
-        return np.bincount(self._gpu[rows] * shape[1] + column, values, math.prod(shape)).reshape(shape)
+        return np.bincount(self._gpu[rows] * shape[1] + column, values, math.prod(shape)).reshape(shape).astype(float)
 
 
 def _at_peers_pace(times: Floats, copies: Ints) -> Floats:

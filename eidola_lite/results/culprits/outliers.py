@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from eidola_lite.units import Floats
+from eidola_lite.units import Floats, Ints
 
 LEAST_SLOWNESS = 1.02
 """Less than this counts as no difference."""
@@ -26,7 +26,7 @@ class Scatter(NamedTuple):
     freedom: float = 0
 
 
-def outliers(values: Floats, copies: Floats, scatter: Scatter, blind_limit: float = math.inf) -> NDArray[np.bool_]:
+def outliers(values: Floats, copies: Ints, scatter: Scatter, blind_limit: float = math.inf) -> NDArray[np.bool_]:
     """Pick the largest values, at most half of all, if they stand clear of the rest by Student's t-test.
 
     Args:
@@ -46,12 +46,12 @@ def outliers(values: Floats, copies: Floats, scatter: Scatter, blind_limit: floa
     return np.zeros(len(values), bool)
 
 
-def _reach_of_noise(rest: Floats, counts: Floats, scatter: Scatter, gpus: float) -> float | None:
+def _reach_of_noise(rest: Floats, counts: Ints, scatter: Scatter, gpus: float) -> float | None:
     """How far above the middle of `rest` noise may put the slowest of so many GPUs. None if nothing tells."""
     count, of_parts = counts.sum(), min(scatter.freedom, _MOST_FREEDOM)
     if (freedom := count - 1 + of_parts) < 1:
         return None
-    squares = counts @ (rest - np.average(rest, weights=counts)) ** 2
+    squares = float(counts @ (rest - np.average(rest, weights=counts)) ** 2)
     if count > 2 and counts[rest < rest[-1]].sum() == 1:  # noise makes no two times equal, so one has less to do
         squares = 0
     variance = (squares + of_parts * scatter.variance) / freedom * (1 + 1 / count)
@@ -59,7 +59,7 @@ def _reach_of_noise(rest: Floats, counts: Floats, scatter: Scatter, gpus: float)
     return math.sqrt(variance * freedom * ((gpus / _FALSE_ALARMS) ** (2 / freedom) - 1))
 
 
-def lower_median(values: Floats, weights: Floats) -> float:
+def lower_median(values: Floats, weights: Ints) -> float:
     """The least value up to which half of the weight lies.
 
     >>> lower_median(np.array([3.0, 1.0, 2.0]), np.array([2, 1, 1]))

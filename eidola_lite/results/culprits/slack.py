@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from eidola_lite.results.columns import numbered, starts_of_runs
-from eidola_lite.results.culprits.order import Order
+from eidola_lite.results.culprits.precedence import Precedence
 from eidola_lite.results.record import Record, Savings
 from eidola_lite.units import Ints
 
@@ -23,7 +23,7 @@ _BEGINNING, _END = 0, 1
 class Slack:
     """The graph of a run's events. Each method that connects some of them says what needs what."""
 
-    def __init__(self, order: Order, record: Record) -> None:
+    def __init__(self, order: Precedence, record: Record) -> None:
         from scipy.sparse import csr_array  # slow to import, and a healthy run does without
 
         self._order, self._phases, self._posted = order, order.phases, record.table("posted")

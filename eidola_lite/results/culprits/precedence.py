@@ -14,7 +14,7 @@ from eidola_lite.topology.network import Network
 from eidola_lite.units import Ints
 
 
-class Order:
+class Precedence:
     """Arrays have an entry for each phase. A GPU's rows lie together, and so do a stream's and an actor's."""
 
     def __init__(self, record: Record, network: Network, profile: ProfileData) -> None:
@@ -41,10 +41,10 @@ class Order:
 
         Only the profile tells of one that had ended in time. A stream that was played as other phases is left out.
         """
-        pairs, phases = [], self.phases
+        pairs, phases = list[tuple[int, int]](), self.phases
         lengths = np.bincount(self.stream, self.kernel_row < 0)
         for gpu, streams in rows_by_value(phases["gpu"][self.first_of_stream]).items():
-            written, row_of, awaited = self._profile.role_of(gpu).streams, {}, []
+            written, row_of, awaited = self._profile.role_of(gpu).streams, dict[str, int](), []
             for first, length in zip(self.first_of_stream[streams].tolist(), lengths[streams]):
                 if len(stream := written.get(phases["stream"][first], ())) == length:
                     row_of |= {phase.id: row for row, phase in enumerate(stream, first) if phase.id}
