@@ -92,7 +92,7 @@ class Peers:
             )
             members = self._numbers[self._played_as == order.place[rows.start]].tolist()
             shorter = (in_kernels[rows] + on_host[rows] + late[rows] * is_late_start[rows]) * own
-            yield SlowGpu(members, fault, excess, rows, shorter, late[rows] * order.phases["start"][rows])
+            yield SlowGpu(members, fault, float(excess), rows, shorter, late[rows] * order.phases["start"][rows])
 
     def lost_beside_waits(self) -> Floats:
         """Give the picoseconds that each kernel lost, or gained, since a collective beside it waited for a late rank.
