@@ -63,7 +63,7 @@ def command(
         from eidola_lite.plots.report.inputs import Specs
         from eidola_lite.plots.report.run import run_report
 
-        specs = Specs(workload, topology, alongside or ())
+        specs = Specs(workload, topology, alongside or (), seeds)
         write_text(report, run_report(result.run, savings or quick_savings(result.run), specs, tables))
     if plot is not None:
         output.save_picture(result.plot, plot)

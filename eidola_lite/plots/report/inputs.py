@@ -39,6 +39,8 @@ class Specs:
     workload: str | None
     topology: str | None
     alongside: Sequence[str] = ()
+    seeds: int | None = None
+    """How many were run, if the page has their distribution too."""
 
     @classmethod
     def behind(cls, run: FinishedRun) -> Specs:
@@ -91,6 +93,8 @@ def repetition(run: FinishedRun, specs: Specs) -> Iterator[str]:
         machine, content = _file("topology", topology_document(run.network))
         files[machine] = content
     words = ["eidola-lite", "run", *work, "--topology", machine, "--sync", str(run.sync), "--seed", str(run.seed)]
+    if specs.seeds:
+        words += ["--seeds", str(specs.seeds)]
     if run.expand:
         words.append("--expand")
     if not run.fold:
