@@ -44,7 +44,7 @@ def side_by_side(ax: Axes, bars: Sequence[Bar], column: str, label: str, title: 
             for patch, bar in zip(drawn, bars):
                 patch.set_hatch("" if bar.can_win else "////")
             legend += [Patch(color=colour, label=term)] if term in TERM_COLOURS else []
-    for row, bar, length in zip(rows, bars, lengths.sum(axis=1)):
+    for row, (bar, length) in enumerate(zip(bars, lengths.sum(axis=1))):
         ax.text(length + 0.02 * longest, row, bar.note, va="center", size=style.SMALL)
     if bounds := [bar.roofline_s for bar in bars if bar.roofline_s is not None]:
         ax.vlines(bounds, rows - 0.42, rows + 0.42, color=style.ink(), linewidth=1.6, zorder=3)

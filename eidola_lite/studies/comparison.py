@@ -272,13 +272,10 @@ def compare(
         >>> [run.poll_reads for run in compare("handoff", "pair", ["spin", "monitor"])]
         [54, 2]
     """
-    workload, topology, sync = (
-        list(each) if isinstance(each, Iterator) else each for each in (workload, topology, sync)
-    )
-    arguments = dict(locals())
-    policies = _Choices(sync, "sync", load_policy)
-    machines = _Choices(topology, "topology", load_topology)
-    parts = _Choices(workload, "workload", load_profile), machines, policies
+    arguments = {name: list(each) if isinstance(each, Iterator) else each for name, each in locals().items()}
+    policies = _Choices(arguments["sync"], "sync", load_policy)
+    machines = _Choices(arguments["topology"], "topology", load_topology)
+    parts = _Choices(arguments["workload"], "workload", load_profile), machines, policies
     works = list(map(Setup(alongside=other_jobs(alongside)).with_others, parts[0].things))
     picks = list(itertools.product(*(range(len(part.things)) for part in parts)))
     labels = [{key: part.labels[n] for key, part, n in zip(PARTS, parts, pick)} for pick in picks]

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cache, lru_cache
 from itertools import zip_longest
 from operator import mul
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from eidola_lite.topology import Topology
 from eidola_lite.workloads.transformer.exchanges import has_exchange, side_by_side
@@ -27,6 +27,11 @@ from eidola_lite.workloads.transformer.state import State
 from eidola_lite.workloads.transformer.stopwatch import CollectiveTimes, Drain, Stopwatch, collective_times
 from eidola_lite.workloads.transformer.turns import SlotWork, Visit
 
+_NO_PART_OF_A_LAYER: dict[str, Any] = {
+    **dict.fromkeys(["data", "batch", "microbatches", "tokens", "shard_group"]),
+    **{"pipeline": 1, "virtual_stages": 1, "schedule": "1f1b", "expert_overlap": False, "sharding": "none"},
+}
+"""Plain values for the keys on which a layer's least time doesn't depend."""
 _PROBE_BYTES = 2**26
 """Stages are alike if their groups take the same time to gather so much."""
 _PARTS = 16
@@ -122,13 +127,7 @@ def _one_block(job: Training) -> Training:
     Many layouts come to the same block, and so share what is worked out for it.
     """
     mesh = job.mesh
-    recipe = replace(
-        job.recipe,
-        **dict.fromkeys(["data", "batch", "microbatches", "tokens", "shard_group"]),
-        **{"pipeline": 1, "virtual_stages": 1, "schedule": "1f1b", "expert_overlap": False},
-        sharding="none",
-        recompute=job.recipe.recomputed,
-    )
+    recipe = replace(job.recipe, **_NO_PART_OF_A_LAYER, recompute=job.recipe.recomputed)
     data = mesh.block // (mesh.tensor * mesh.context)
     block = Mesh((), mesh.tensor, mesh.context, data, 1, mesh.expert, mesh.expert_tensor, None, mesh.experts_in_a_node)
     return Training(recipe, job.card, block, 1, job.tokens)

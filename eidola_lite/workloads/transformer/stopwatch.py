@@ -88,9 +88,9 @@ class CollectiveTimes:
         load_s = layout.on_links(plan.hop_s * (layout.steps * plan.chunks)[:, None])[plan.used_links]
         moving = Timetable(timing, np.zeros(layout.ranks, np.int64)).finishes().min()
         ends = (timing.dst_gate, timing.src_gate) if self.topology.network.device else (timing.dst_gate,)
-        moved = sum(np.bincount(timing.gate_rank[each] + 1, timing.lane_bytes, layout.ranks + 1) for each in ends)
+        moved = [np.bincount(timing.gate_rank[each] + 1, timing.lane_bytes, layout.ranks + 1)[1:] for each in ends]
         total_s = int(plan.launch + moving + plan.copy + plan.drain) / PS
-        return LeastTime(plan.launch / PS, total_s, plan.busiest_link_s, float(np.min(moved[1:]))), load_s
+        return LeastTime(plan.launch / PS, total_s, plan.busiest_link_s, float(np.sum(moved, axis=0).min())), load_s
 
     def _groups(self, gpus: Sequence[int], stride: int, size: int) -> Groups:
         return Groups(self, np.reshape(gpus, (-1, size, stride)).transpose(0, 2, 1).reshape(-1, size))
