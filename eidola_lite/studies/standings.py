@@ -66,7 +66,7 @@ class Standings:
         contests = list(self._contests())
         if self.best is None:
             yield "No run fits in memory, so none wins."
-        elif len(contests) > 1:
+        elif 1 < len(contests) == sum(map(len, contests)):  # no run has a rival
             yield f"The shortest run is {self._names[self.best]}, {self._figure(self.best)}."
         for ranked in contests:
             if len(ranked) > 1 or len(contests) == 1:

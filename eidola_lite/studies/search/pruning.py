@@ -23,7 +23,7 @@ MOST_GAP = 0.02
 LONG_SEARCH = 250_000
 """A search is *long* once its runs' phases, each times the GPUs of its machine, add up to this."""
 FEWEST_RUNS = 4
-"""And it has made so many, so that the best has rivals to be set against."""
+"""And it has made so many, so that its table shows the best among its near rivals."""
 MOST_RUNS = 100
 """If the bounds miss what slows the runs, such as a straggler, a long search leaves a variant after so many."""
 _ANY_MARGIN = 1e9
@@ -93,9 +93,8 @@ class Pruning:
     def _add(self, designs: list[Design]) -> None:
         for design in designs:
             if design.fits:
-                heapq.heappush(
-                    self._open, _Open(self.objective.outlay(design), design.least_pace, next(self._numbers), design)
-                )
+                entry = _Open(self.objective.outlay(design), design.least_pace, next(self._numbers), design)
+                heapq.heappush(self._open, entry)
             else:
                 self.too_large.append(design)
                 self.left_out["memory"] += 1
@@ -119,9 +118,11 @@ class Pruning:
 
     def _beaten_by(self, design: Design) -> Design | None:
         """Find the fastest simulated design that makes this one not worth a run."""
-        is_long = self._effort >= LONG_SEARCH and len(self.tried) >= FEWEST_RUNS
+        if len(self.tried) < 2:  # the answer needs a second design, to say by how much the best wins
+            return None
+        is_long = self._effort >= LONG_SEARCH and len(self.tried) >= FEWEST_RUNS and not self._exhaustive
         margin = 0.0
-        if is_long and not self._exhaustive and (design.layout or design.kin):
+        if is_long and self._runs[design.variant]:  # each machine that might gain anything gets a row
             margin = MOST_GAP if self._runs[design.variant] < MOST_RUNS else _ANY_MARGIN
         rivals = (each for each in self.tried if self.objective.rules_out(each, design, margin))
         return min(rivals, key=lambda each: each.pace, default=None)

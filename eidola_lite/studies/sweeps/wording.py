@@ -28,7 +28,7 @@ def explanation(document: Document, margins: Sequence[str], idle_cause: str) -> 
     lines = [*document["notes"], *_best_metric(document)]
     lines += _regimes(document, axis, second[0]) if second else _leaders(document, axis)
     lines += [*margins, *at_equal_speeds(document)]
-    exponents = document["exponents"]
+    exponents = {} if document["competes_on"] else document["exponents"]
     if growth := [f"{name} {exponents[name]:.2f}" for name in shown_names(document) if exponents.get(name) is not None]:
         lines.append(f"Growth exponents: {', '.join(growth)}.")
     if document["verdict"]:
@@ -50,7 +50,8 @@ def widest_margins(points: Sequence[Point], space: Space) -> Iterator[str]:
     """Say how far each leader gets ahead at most: a term by its share of the time, and an alternative of the next."""
 
     def where(point: Point) -> str:
-        return space.name_of(point.place) if len(space.axes) > 1 else space.axes[0].show(point.x)
+        axis, *second = space.axes
+        return space.name_of(point.place) if second or axis.unit in ("count", "number") else axis.show(point.x)
 
     shares, contests = [], dict[tuple[str, ...], list[Point]]()
     for point in points:
