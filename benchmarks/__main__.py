@@ -6,7 +6,16 @@ import os
 import sys
 from pathlib import Path
 
-from benchmarks import against_ns3, against_simgrid, around_a_run, at_one_percent, at_scale, in_timeouts, programs
+from benchmarks import (
+    against_ns3,
+    against_simgrid,
+    around_a_run,
+    at_one_percent,
+    at_scale,
+    faults,
+    in_timeouts,
+    programs,
+)
 
 DATA = Path(os.environ.get("EIDOLA_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 MEGATRON = DATA / "traces" / "kineto" / "megatron_tp8_a100"
@@ -14,6 +23,9 @@ TABLES = {
     "simgrid": against_simgrid.main,
     "ns3": against_ns3.main,
     "scale": at_scale.main,
+    "faults": faults.main,
+    "steps": lambda: faults.measured_steps(DATA / "steps" / "training.csv"),
+    "replays": faults.accuracy,
     "search": at_scale.search,
     "tolerance": at_one_percent.main,
     "timeouts": lambda: in_timeouts.main(MEGATRON),

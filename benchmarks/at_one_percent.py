@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from benchmarks.contended_cases import errors_of_case
+from benchmarks.contended_cases import Errors, errors_of_case
 from benchmarks.measuring import print_table
 
 CASES = 1000
@@ -17,9 +17,12 @@ _ROWS = [
 
 
 def main() -> None:
-    errors = np.array([errors_of_case(seed) for seed in range(CASES)])
+    print_errors(f"Error in {CASES:,} cases", [errors_of_case(seed) for seed in range(CASES)])
+
+
+def print_errors(title: str, errors: list[Errors]) -> None:
     rows = []
-    for (name, scale, promised, unit), column in zip(_ROWS, errors.T):
+    for (name, scale, promised, unit), column in zip(_ROWS, np.array(errors).T):
         spread = (f"{each:.3f}{unit}" for each in np.percentile(column * scale, [50, 90, 99, 100]))
         rows.append([name, f"{promised}{unit}", f"{(column * scale <= promised).sum():,}", *spread])
-    print_table([f"Error in {CASES:,} cases", "Promised", "Cases within", "Median", "90%", "99%", "Worst"], rows)
+    print_table([title, "Promised", "Cases within", "Median", "90%", "99%", "Worst"], rows)

@@ -17,10 +17,6 @@ def h100s(nodes: int, more: str = "") -> str:
     return f"dgx-h100:nodes={nodes}{more}"
 
 
-def step(model: str, pipeline: int, nodes: int, more: str = "") -> Case:
-    return f"transformer_step:model={model},tensor=8,pipeline={pipeline},microbatches=16{more}", h100s(nodes), {}
-
-
 def mixtral(nodes: int, layers: int) -> Case:
     return f"transformer_step:model=mixtral-8x7b,expert=8,layers={layers}", h100s(nodes, ",oversubscription=4"), {}
 
@@ -49,13 +45,9 @@ class Row:
     tenth: tuple[Any, ...]
 
 
-_70B, _405B, _SLOW = "llama3-70b", "llama3-405b", ",stragglers=3@1.3"
 _SKEWED, _GEMV = "all_to_all:skew=10us", "gemv_allreduce:jitter=0.1,workgroups=104"
 # Where all GPUs send to all, the work grows with the square of the GPUs. So it does in a ring.
 ROWS = [
-    Row("Llama 3 70B on 1,024 H100s", step, (_70B, 8, 128), "128 GPUs", (_70B, 8, 16)),
-    Row("The same with one straggler", step, (_70B, 8, 128, _SLOW), "128 GPUs", (_70B, 8, 16, _SLOW)),
-    Row("Llama 3 405B on 16,384 H100s", step, (_405B, 16, 2048), "1,664 GPUs", (_405B, 16, 208)),
     Row("Mixtral on 256 H100s, oversubscribed", mixtral, (32, 32), "64 GPUs, 12 layers", (8, 12)),
     Row("1 GiB all-reduce on 256 H100s, and one write", one_write, (32,), "80 GPUs", (10,)),
     Row("The same with background traffic, at 1%", background, (32,), "24 GPUs", (3,)),

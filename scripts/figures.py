@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -48,6 +49,23 @@ def variability(left: Axes, right: Axes) -> None:
             ax.plot([place] * len(rows), rows[column] * 1e6, "o", color=style.PALETTE[place % 2], alpha=0.5)
         ax.set(xticks=range(len(names)), xticklabels=names, ylabel=label, xlim=(-0.5, len(names) - 0.5))
         style.grid(ax, "y")
+
+
+def jitter_and_size(ax: Axes) -> None:
+    step = "transformer_step:model=llama3-70b,tensor=8,pipeline=4,microbatches=16,tokens=8192"
+    step += ",sharding=optimizer,sequence_parallel=true"
+    sizes, rows = [32, 128, 512, 2048], []
+    for jitter, gpus in itertools.product([0, 0.02, 0.05, 0.1], sizes):
+        result = el.simulate(f"{step},jitter={jitter}", f"dgx-h100:nodes={gpus // 8}")
+        rows.append(
+            {"jitter": f"jitter of {jitter:.0%}" if jitter else "no jitter", "gpus": gpus, "s": result.makespan_s}
+        )
+    lines(ax, pd.DataFrame(rows), "gpus", "s", "jitter", xscale="log", xlabel="GPUs", ylabel="step time (s)")
+    ax.set_xticks(sizes, [f"{gpus:,}" for gpus in sizes])
+    ax.minorticks_off()
+    ax.autoscale(axis="y")
+    style.title(ax, "Llama 3 70B on H100s, with the same work for each GPU")
+    style.legend(ax)
 
 
 def fusion(ax: Axes) -> None:
@@ -103,6 +121,7 @@ PICTURES: list[Callable[..., None]] = [
     where_monitors_lose,
     where_monitors_win,
     busy_neighbour,
+    jitter_and_size,
     timeline,
 ]
 

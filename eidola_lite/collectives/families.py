@@ -59,7 +59,7 @@ def _by_routes(machine: Machine, members: Ints, ends: Ints, layouts: list[Layout
     for layout in layouts:
         pairs = np.unique(layout.gate_end[layout.src_gate] * ends.shape[1] + layout.gate_end[layout.dst_gate])
         src, dst = np.divmod(pairs, ends.shape[1])
-        found = machine.network.library_router.find(ends[:, src].ravel(), ends[:, dst].ravel())
+        found = machine.routes(ends[:, src].ravel(), ends[:, dst].ravel())
         routes.append(links := found.links.reshape(len(members), -1))
         features += [sorts[links], _first_uses(links)]
         if found.shares is not None:

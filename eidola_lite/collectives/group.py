@@ -13,10 +13,13 @@ from eidola_lite.collectives.inside import MOST_CHANNELS, USUAL_CHANNELS, NodeRi
 from eidola_lite.errors import InputError, listed
 from eidola_lite.topology.links import NETWORK, PEER
 from eidola_lite.topology.network import Network
+from eidola_lite.topology.routing import Routes
 from eidola_lite.units import Floats, Ints
 
 _PLANNED_SHARE = 0.8
 """NCCL plans on 20 of an NVLink's 25 GB/s, and on 40 of 50 (v2.30, src/graph/topo.h)."""
+
+_MOST_ROUTES_KEPT = 1024
 
 
 class Machine:
@@ -27,6 +30,15 @@ class Machine:
         self.has_channels = network.library is not None
         self._gpus = np.array(network.gpus)
         self._rings: dict[int, NodeRings] = {}
+        self._routes: dict[tuple[bytes, bytes], Routes] = {}
+
+    def routes(self, src: Ints, dst: Ints) -> Routes:
+        """The library's routes. A group's algorithms and kinds often ask for the same few."""
+        if len(src) > _MOST_ROUTES_KEPT:
+            return self.network.library_router.find(src, dst)
+        if (key := (src.tobytes(), dst.tobytes())) not in self._routes:
+            self._routes[key] = self.network.library_router.find(src, dst)
+        return self._routes[key]
 
     def places(self, gpus: Sequence[int] | Ints) -> Ints:
         return np.searchsorted(self._gpus, gpus)
@@ -98,6 +110,9 @@ class Group:
     @property
     def is_whole_machine(self) -> bool:
         return self.size == len(self.network.gpus)
+
+    def routes(self, src: Ints, dst: Ints) -> Routes:
+        return self._machine.routes(src, dst)
 
     def seen_from(self, root: int) -> Group:
         """The group as a collective with this root is laid out. A whole machine is walked from the root."""

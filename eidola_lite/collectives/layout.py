@@ -53,7 +53,7 @@ class Layout:
         in_use = np.zeros((channel.max() + 1, len(ends)), bool)
         in_use[channel, src] = in_use[channel, dst] = True
         gate = np.cumsum(in_use).reshape(in_use.shape) - 1
-        routes = group.network.library_router.find(ends[src], ends[dst])
+        routes = group.routes(ends[src], ends[dst])
         return cls(
             algorithm,
             schedule.pipelined,

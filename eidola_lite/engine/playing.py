@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import cast
+from typing import TypeVar, cast
 
 from eidola_lite.collectives.expansion import Expander, expand_collectives
 from eidola_lite.collectives.matching import Matching, OpenMatching, match_collectives
@@ -56,6 +56,10 @@ QUICK_TO_PLAY = 100_000
 """Up to so many phases, a run that was given no tolerance unfolds whatever it must to be exact."""
 WORTH_REPLAYING = 12_000
 """The engine plays and explains fewer phases than this within a second."""
+_EVENTS_A_PHASE, _FLOWS_A_PHASE = 3, 400
+"""So many events cost as much as a phase, and so do so many flows in a solve."""
+
+AnyRun = TypeVar("AnyRun", bound=Run)
 
 
 @dataclass
@@ -79,11 +83,11 @@ class Player:
 
     def play(self, may_fold: bool) -> Run | Pass:
         try:
-            return (may_fold and self._by_shortcut()) or self._unfolded()
+            return (may_fold and self._by_shortcut()) or self._unfolded(may_fold)
         except NeedsEveryPair as reason:
             self.planner.give_every_pair_a_lane()
             try:
-                return (may_fold and self._by_shortcut()) or self._unfolded()
+                return (may_fold and self._by_shortcut()) or self._unfolded(may_fold)
             except InputError as error:
                 raise InputError(f"a large all-to-all must be played pair by pair, since {reason}: {error}") from None
 
@@ -111,6 +115,8 @@ class Player:
                 if not is_quick:
                     raise
                 return None  # for a report that names every GPU
+            if isinstance(run, Pass):
+                return run
             tolerance = 0 if is_quick and self.tolerance is None else run.leeway.tolerance
             if not (to_unfold := groups_to_unfold(run, tolerance)):
                 return run
@@ -141,7 +147,11 @@ class Player:
     def _replay_rather_than(self, phases_to_play: int) -> Pass | None:
         if phases_to_play < WORTH_REPLAYING or self.tolerance == 0 or self.expanded or not self.may_replay:
             return None
-        return self._replay if self._has_shortcuts and phases_to_play > 2 * effort_of(self.profile) else None
+        return self._replay if self._has_shortcuts and phases_to_play > 2 * self._replay_effort else None
+
+    @cached_property
+    def _replay_effort(self) -> float:
+        return effort_of(self.profile)
 
     @cached_property
     def _replay(self) -> Pass | None:
@@ -154,7 +164,8 @@ class Player:
             return None
 
     def _record(self, profile: ProfileData) -> Record:
-        run = replace(self, profile=profile)._unfolded()
+        run = replace(self, profile=profile)._every_gpu(is_open=False)
+        run.play()
         return Recording(run, run.matching, None)
 
     def _fold_with(self, noise: NoisyRoles | None) -> Run | None:
@@ -163,10 +174,17 @@ class Player:
         player = replace(self, profile=profile, tolerance=self.tolerance or DEFAULT_TOLERANCE, may_replay=False)
         return cast(Run | None, player._by_shortcut())
 
-    def _unfolded(self) -> Run:
-        run = self._every_gpu(is_open=self.profile.has_programs)
-        run.play()
-        return run
+    def _unfolded(self, may_give_up: bool) -> Run | Pass:
+        return self._played(self._every_gpu(is_open=self.profile.has_programs), may_give_up)
+
+    def _played(self, run: AnyRun, may_give_up: bool = True) -> AnyRun | Pass:
+        """Only playing shows how much its collectives contend. Once that has proved costly, a replay may take over."""
+
+        def replay_instead(events: int) -> Pass | None:
+            return self._replay_rather_than(events // _EVENTS_A_PHASE + run.leeway.work // _FLOWS_A_PHASE)
+
+        run.play(replay_instead if may_give_up else lambda _: False)
+        return (may_give_up and vars(self).get("_replay")) or run
 
     def open(self) -> Run:
         """Start a run that its caller will step, and may add work to or change the links of."""
@@ -191,12 +209,10 @@ class Player:
             rig = replace(rig, calls=calls, expander=expander)
         return Run(rig, work, matching)
 
-    def _folded(self, folding: Folding, played: list[int]) -> FoldedRun:
+    def _folded(self, folding: Folding, played: list[int]) -> FoldedRun | Pass:
         work: Mapping[int, Streams] = {gpu: self.profile.gpus[gpu] for gpu in played}
         matching = match_collectives(self.profile, self.network, self.planner, work, folding.seats)
-        run = FoldedRun(self._rig(has_collectives=bool(matching.all)), work, matching, folding)
-        run.play()
-        return run
+        return self._played(FoldedRun(self._rig(has_collectives=bool(matching.all)), work, matching, folding))
 
     def _rig(self, *, has_collectives: bool, is_steerable: bool = False) -> Rig:
         env, network, leeway = Clock(), self.network, Leeway(self.tolerance)

@@ -6,6 +6,7 @@ The record is a few tables of numpy columns. Each is worked out when it is first
 from __future__ import annotations
 
 import math
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
@@ -71,13 +72,16 @@ class Recorder(ABC):
         }
 
     @cached_property
+    def gpu_time(self) -> GpuTime:
+        return GpuTime(weakref.proxy(self), self._network)  # a cycle would keep a large run in memory
+
+    @cached_property
     def metrics(self) -> dict[str, float | bool]:
         if self._metrics is None or isinstance(self._metrics, AsReported):  # neither needs the table of phases
             return dict(self._reported)
         record, phases = cast(Record, self), self.table("phases")
         copies = np.bincount(record.played_as)[places_of(phases["gpu"], self._network)]
-        uses = GpuTime(record, self._network).by_phase
-        return self._metrics(RunView(self.makespan / PS, phases | uses, copies, self._reported))
+        return self._metrics(RunView(self.makespan / PS, phases | self.gpu_time.by_phase, copies, self._reported))
 
 
 class Recording(Recorder):
@@ -110,6 +114,11 @@ class Recording(Recorder):
     @property
     def route_shares(self) -> Floats | None:
         return self._all_routes[1]
+
+    @property
+    def plans(self) -> list[Plan]:
+        """For each row of `collectives`."""
+        return [started.run.plan for started in self._started]
 
     @cached_property
     def timetables(self) -> list[Timetable]:
@@ -232,7 +241,7 @@ class Recording(Recorder):
 
     def _collectives(self) -> dict[str, Any]:
         runs = [started.run for started in self._started]
-        plans = [run.plan for run in runs]
+        plans = self.plans
         return {
             "kind": [plan.kind for plan in plans],
             "bytes": [plan.size for plan in plans],

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import gc
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 from typing import Any, cast
 
 import numpy as np
@@ -121,11 +122,14 @@ class Run:
         """List them by GPU and stream. A stream comes before its workgroups."""
         return [actor for gpu in self.gpus.values() for actor in gpu.actors()]
 
-    def play(self) -> None:
-        """Start a SimPy process for each stream, and run until no event is left."""
+    def play(self, gives_up: Callable[[int], object] = lambda _: False) -> None:
+        """Start a SimPy process for each stream, and run until no event is left.
+
+        Now and then it tells `gives_up` how many events it has played, and stops for good if that says so.
+        """
         self.begin()
-        self._process_events()
-        self.finish()
+        if self._process_events(gives_up):
+            self.finish()
 
     def begin(self) -> None:
         for number, streams in self._work.items():
@@ -172,11 +176,13 @@ class Run:
             raise checks.too_long()
         self.env.now = max(self.env.now, self.makespan)  # a landing that nobody awaits is no event
 
-    def _process_events(self) -> None:
+    def _process_events(self, gives_up: Callable[[int], object]) -> bool:
         step, self.watchdog.is_on = self.env.step, True
         with progress(SIMULATING) as bar:
             try:
-                while True:
+                for events in count(0, _EVENTS_BETWEEN_LOOKS):
+                    if gives_up(events):
+                        return False
                     for _ in range(_EVENTS_BETWEEN_LOOKS):
                         step()
                     if self.survey.has_programs:
@@ -189,6 +195,7 @@ class Run:
                 pass
             except OverflowError:
                 raise checks.too_long() from None
+        return True
 
     def _flags_of(self, gpu: int) -> set[str]:
         return self._flag_names[gpu]

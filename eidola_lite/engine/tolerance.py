@@ -22,7 +22,8 @@ class Leeway:
     def __init__(self, given: float | None) -> None:
         """Without a `given` tolerance the default holds, and what is cheap to get exactly is got exactly."""
         self._given = given
-        self._exact_work = EXACT_WORK if given is None else 0
+        self.work = 0
+        """The flows that solves have handled so far."""
         self.was_used = False
 
     @property
@@ -31,8 +32,8 @@ class Leeway:
 
     def for_solve(self, flows: int, earlier_solves: int) -> float:
         """Return the tolerance for one solve of so many flows, or 0 if it is to be exact."""
-        self._exact_work -= flows + _SOLVE_COST
-        if self._exact_work > 0 or earlier_solves < EXACT_SOLVES or not self.tolerance:
+        self.work += flows + _SOLVE_COST
+        if (self._given is None and self.work < EXACT_WORK) or earlier_solves < EXACT_SOLVES or not self.tolerance:
             return 0.0
         self.was_used = True
         return self.tolerance

@@ -45,8 +45,8 @@ class ProfileData:
 
     @property
     def plain_roles(self) -> Sequence[Role]:
-        """The roles before noise told their GPUs apart. They answer all but how long a GPU takes and when it starts."""
-        return self.roles.base.roles if isinstance(self.roles, VariedRoles) else self.roles
+        """The roles before noise told their GPUs apart, and with each period once. They have every kind of phase."""
+        return self.roles.plain if isinstance(self.roles, VariedRoles) else self.roles
 
     @cached_property
     def _positions(self) -> dict[int, tuple[Role, int]]:
@@ -68,7 +68,9 @@ class ProfileData:
 
     @cached_property
     def phase_count(self) -> int:
-        return sum(role.phases_each * len(role.gpus) for role in self.plain_roles)
+        if isinstance(self.roles, VariedRoles):
+            return self.roles.phase_count
+        return sum(role.phases_each * len(role.gpus) for role in self.roles)
 
     @cached_property
     def has_programs(self) -> bool:
@@ -110,9 +112,17 @@ class ProfileData:
 
 @dataclass(frozen=True, eq=False)
 class VariedRoles(Sequence[Role]):
-    """The roles of work that differs from `base` in its times alone. They may be many, and are made only if needed."""
+    """The roles of work that follows from `base` by a rule. They may be large, and are made only if needed."""
 
     base: ProfileData
+
+    @property
+    def plain(self) -> Sequence[Role]:
+        return self.base.roles
+
+    @cached_property
+    def phase_count(self) -> int:
+        return self.base.phase_count
 
     @abstractmethod
     def work_of(self, gpu: int) -> Streams: ...

@@ -15,6 +15,7 @@ from eidola_lite.errors import InputError
 from eidola_lite.profiles.context import BuildContext, keyed_random
 from eidola_lite.profiles.data import ProfileData, VariedRoles, regrouped
 from eidola_lite.profiles.limits import check_playable
+from eidola_lite.profiles.periods import PeriodicRoles
 from eidola_lite.profiles.phases.base import Phase, changed
 from eidola_lite.profiles.phases.compute import Compute
 from eidola_lite.profiles.phases.program import Change, Program
@@ -44,6 +45,8 @@ class Noise:
     def apply(self, profile: ProfileData, context: BuildContext) -> ProfileData:
         if not (self.skew or self.jitter or self.stragglers):
             return profile
+        if isinstance(periodic := profile.roles, PeriodicRoles):  # a period has the same noise each time
+            return profile.with_roles(replace(periodic, base=self.apply(periodic.base, context)))
         context.topology.network.check_gpus(profile.gpus)
         self._check_effect(profile)
         context.draws["noise"] += bool(self.skew or self.jitter)

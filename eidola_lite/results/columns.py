@@ -64,15 +64,16 @@ class Stretches:
 
     def __init__(self, owner: Ints, start: NDArray[Any], end: NDArray[Any]) -> None:
         times, owners = np.concatenate([start, end]), np.concatenate([owner, owner])
-        self._order = np.lexsort((times, owners))
-        times, is_open = times[self._order], np.cumsum(np.where(self._order < len(start), 1, -1))[:-1] > 0
+        self._order = _by_owner_and_time(owners, times)
+        steps = np.where(self._order < len(start), np.int8(1), np.int8(-1))
+        times, is_open = times[self._order], np.cumsum(steps, dtype=np.int32)[:-1] > 0
         self._kept = np.flatnonzero(is_open & (np.diff(times) > 0))
         self.owner, self.start, self.end = owners[self._order[self._kept]], times[self._kept], times[self._kept + 1]
 
     def total(self, values: NDArray[Any]) -> Ints:
         """For each stretch, the sum of a whole number over the intervals that are open in it."""
-        numbers = values.astype(np.int64)
-        return np.cumsum(np.concatenate([numbers, -numbers])[self._order])[self._kept]
+        numbers = values.astype(np.int8 if values.dtype == bool else np.int64)
+        return np.cumsum(np.concatenate([numbers, -numbers])[self._order], dtype=np.int64)[self._kept]
 
     def within_each(self, values: Floats) -> Floats:
         """For each interval, the sum of a number over the stretches that it is open in."""
@@ -81,6 +82,14 @@ class Stretches:
         before[self._order] = np.cumsum(steps)
         at_start, at_end = np.split(before, 2)
         return at_end - at_start
+
+
+def _by_owner_and_time(owners: Ints, times: NDArray[Any]) -> Ints:
+    """One key is sorted several times as fast as two, since it is mostly in order already."""
+    span = int(np.abs(times).max(initial=0)) * 2 + 1
+    if times.dtype == float or span * (int(owners.max(initial=0)) + 1) >= 2**63:
+        return np.lexsort((times, owners))
+    return np.argsort(owners * span + times, kind="stable")
 
 
 def covered(owner: Ints, start: Ints, end: Ints, owners: int) -> Ints:

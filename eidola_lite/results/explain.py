@@ -90,16 +90,16 @@ def binding_workgroup_rate(run: FinishedRun) -> str:
 
 
 def _whole_answer(run: FinishedRun) -> str:
-    """Serving plays the first token and samples of the later ones, which take most of the real time."""
+    """The prefill and the later tokens of an answer are bound by different things."""
     metrics = run.metrics
-    if "first_token_s" not in metrics or metrics.get("total_s", 0) <= run.makespan_s:
+    if "first_token_s" not in metrics or metrics.get("total_s") != run.makespan_s or not metrics["token_s"]:
         return ""
     later = Counter(run.breakdown_after(picoseconds(metrics["first_token_s"])))
     shares = [f"{term} {time / later.total():.0%}" for term, time in later.most_common(3) if time]
     return (
-        f"The whole answer takes {show_time(metrics['total_s'])}, "
-        f"{1 - metrics['first_token_s'] / metrics['total_s']:.0%} of it for the tokens after the first, whose time is "
-        f"{', '.join(shares)}. Only the first token and samples of the others were played."
+        f"The first token came after {show_time(metrics['first_token_s'])}. The later ones took "
+        f"{1 - metrics['first_token_s'] / metrics['total_s']:.0%} of the run, and their time is "
+        f"{', '.join(shares)}."
     )
 
 

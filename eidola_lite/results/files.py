@@ -23,6 +23,7 @@ from eidola_lite.files.documents import check_format, parse_document, parse_json
 from eidola_lite.profiles.data import ProfileData
 from eidola_lite.profiles.files import profile_document, read_profile
 from eidola_lite.profiles.noise import Noise, NoisyRoles
+from eidola_lite.profiles.periods import PeriodicRoles
 from eidola_lite.results.columns import numbered
 from eidola_lite.results.culprits import Culprit
 from eidola_lite.results.finished import SAVED, FinishedRun
@@ -70,8 +71,10 @@ def write_result(run: FinishedRun, path: PathLike) -> None:
         "unrepeatable": SAVED if isinstance(run.source, ProfileData) else run.source,
         **{"warning_codes": list(map(code_of, run.warnings)), "fold": run.fold, "spec": run.profile.spec},
     }
-    profile = run.profile
-    if isinstance(noisy := profile.roles, NoisyRoles):  # its phases would be far more than its draws
+    profile = run.profile  # its phases may be far more than the rules that they follow from
+    if isinstance(periodic := profile.roles, PeriodicRoles):
+        manifest["periods"], profile = (periodic.last, periodic.times), profile.with_roles(periodic.base.roles)
+    if isinstance(noisy := profile.roles, NoisyRoles):
         manifest["noise"], profile = {"key": noisy.key, **vars(noisy.noise)}, profile.with_roles(noisy.base.roles)
     documents = {
         "result": manifest,
@@ -196,6 +199,8 @@ def _read(archive: zipfile.ZipFile) -> FinishedRun:
         work = work.with_roles(
             NoisyRoles(work, Noise(noise["skew"], noise["jitter"], noise["stragglers"]), noise["key"])
         )
+    if periods := manifest.get("periods"):
+        work = work.with_roles(PeriodicRoles(work, *periods))
     return FinishedRun(
         replace(work, spec=manifest.get("spec"), metrics=metrics),
         machine,

@@ -112,7 +112,7 @@ class FinishedRun:
 
     @cached_property
     def gpu_time(self) -> GpuTime:
-        return GpuTime(self.record, self.network)
+        return getattr(self.record, "gpu_time", None) or GpuTime(self.record, self.network)  # its metrics needed one
 
     @cached_property
     def culprits(self) -> list[Culprit]:

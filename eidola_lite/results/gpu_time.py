@@ -21,7 +21,7 @@ _COMPUTING, _COMMUNICATING, _WAITING, _LAUNCHING = range(4)
 _EXCHANGES = ["write", "read", "atomic", "fence", "wait", "collective"]
 _BESIDE = 3
 """What is added to the priority of a use on any stream but the main one."""
-_USE_BY_PRIORITY = np.array([_COMPUTING, *[_COMMUNICATING, _WAITING, _LAUNCHING] * 2, _COMMUNICATING])
+_USE_BY_PRIORITY = np.array([_COMPUTING, *[_COMMUNICATING, _WAITING, _LAUNCHING] * 2, _COMMUNICATING], np.int8)
 _IN_FLIGHT = len(_USE_BY_PRIORITY) - 1
 
 
@@ -84,7 +84,7 @@ class GpuTime:
 
         def part(chosen: NDArray[np.bool_], use: int, start: Ints, end: Ints, *, moves_data: bool = False) -> Columns:
             rows = np.flatnonzero(chosen & (end > start))
-            priority = use + beside[rows] * (use != _COMPUTING)
+            priority = (use + beside[rows] * (use != _COMPUTING)).astype(np.int8)
             times = {"place": self._place[rows], "start": start[rows], "end": end[rows]}
             return times | {"row": rows, "priority": priority, "moves_data": is_collective[rows] & moves_data}
 
@@ -100,7 +100,7 @@ class GpuTime:
         writes = rows_of(posted, posted["src"] != posted["dst"])
         count = len(writes["src"])
         flights = {"start": writes["issued"], "end": writes["landed"]}
-        flights |= {"priority": np.full(count, _IN_FLIGHT), "moves_data": np.full(count, True)}
+        flights |= {"priority": np.full(count, _IN_FLIGHT, np.int8), "moves_data": np.full(count, True)}
         parts.append(flights | {"place": played_as[writes["src"]], "row": writes["phase"]})
         parts.append(flights | {"place": played_as[writes["dst"]], "row": np.full(count, -1)})
         return stacked(parts)
@@ -140,10 +140,10 @@ class GpuTime:
     @cached_property
     def _winners(self) -> tuple[Ints, Ints]:
         """For each stretch, the lowest priority that is open in it, and the number of parts that have it."""
-        priority, equals = np.zeros((2, len(self._stretches.owner)), np.int64)
+        priority, equals = np.zeros((2, len(self._stretches.owner)), np.int32)
         for each in np.flatnonzero(np.bincount(self._parts["priority"]))[::-1].tolist():
             count = self._stretches.total(self._parts["priority"] == each)
-            priority, equals = np.where(count, each, priority), np.where(count, count, equals)
+            priority[count > 0], equals[count > 0] = each, count[count > 0]
         return priority, equals
 
     @cached_property

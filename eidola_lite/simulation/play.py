@@ -22,16 +22,18 @@ from eidola_lite.engine.playing import Player
 from eidola_lite.engine.programs import played_work
 from eidola_lite.engine.recording import Recording
 from eidola_lite.engine.run import Run
+from eidola_lite.engine.scale.counting import CountedRecord
 from eidola_lite.engine.scale.replay.clocks import Pass
 from eidola_lite.engine.scale.replay.record import ReplayRecord
 from eidola_lite.errors import InputError, located
 from eidola_lite.profiles import Compute, Phase, Profile
 from eidola_lite.profiles.data import ProfileData
 from eidola_lite.profiles.limits import check_size
+from eidola_lite.profiles.periods import PeriodicRoles
 from eidola_lite.profiles.roles import Role
 from eidola_lite.results.finished import STEERED, FinishedRun
 from eidola_lite.results.notes import Note
-from eidola_lite.results.record import Replay, StoredRecord
+from eidola_lite.results.record import Record, Replay, StoredRecord
 from eidola_lite.results.unfolding import MOST_ROWS
 from eidola_lite.runtime.gc_pause import collector_paused
 from eidola_lite.specs import PolicyLike, TopologyLike, WorkloadLike, load_profile, load_topology
@@ -44,6 +46,11 @@ from eidola_lite.topology.link_changes import in_order
 from eidola_lite.topology.network import Network
 from eidola_lite.units import Quantity
 from eidola_lite.units.arguments import boolean
+
+_COUNTED = (
+    "Tokens that repeat were played once. In tables and timelines each of their phases stands for {} of its like, "
+    "and is as long as they are together."
+)
 
 
 class Prelude:
@@ -67,14 +74,29 @@ class Prelude:
             self.workload = load_profile(workload)
             self.profile = played = self.workload.build(self.machine, seed).data
             network = self.machine.network
+            self._periods: PeriodicRoles | None = None
+            # One period stands for many only while nothing changes with time.
+            if isinstance(played.roles, PeriodicRoles) and tolerance != 0 and not network.link_changes:
+                self._periods, played = played.roles, played.roles.base
             _check_gpus(self.profile, network)
             planner = Planner(network, in_switch=not self.expand, exact=tolerance == 0)
             expanded = Matching(planner=planner) if self.expand else None
             if not self.profile.has_programs:
                 if self.expand:
-                    played, expanded = _expanded(self.profile, network, planner)
+                    played, expanded = _expanded(played, network, planner)
                 check_fits(policy, network.gpus, lambda: flags_waited_for(played))
-        self.player = Player(played, network, planner, policy, seed, tolerance, expanded)
+        self.player = Player(
+            played, network, planner, policy, seed, tolerance, expanded, may_replay=self._periods is None
+        )
+
+    def open(self) -> Run:
+        """Start a run that its user may watch and change, so that every period must be played."""
+        if self._periods is not None:
+            work, self._periods = self.profile, None
+            if self.expand:
+                work, self.player.expanded = _expanded(work, self.player.network, self.player.planner)
+            self.player = replace(self.player, profile=work)
+        return self.player.open()
 
     def finished(self, run: Run | Pass, *, is_open: bool = False, is_steered: bool = False) -> FinishedRun:
         if isinstance(run, Pass):
@@ -104,10 +126,16 @@ class Prelude:
 
     def _summed_up(self, run: Run, played: ProfileData, is_open: bool, is_steered: bool) -> FinishedRun:
         player, tolerance = self.player, self.player.tolerance
-        used = run.leeway.tolerance if tolerance or run.leeway.was_used else 0.0
+        periods = None if is_steered else self._periods
+        used = run.leeway.tolerance if tolerance or run.leeway.was_used or periods is not None else 0.0
         kernels = cast(ComputeHandler, run.handlers[Compute]).at_measured_rates.values()
         warnings = [*played.warnings, *run.host.warnings, *self._notes(kernels, used), *_many_writes(run)]
-        record = Recording(run, player.expanded or run.matching, played.metrics)
+        record: Record = Recording(run, player.expanded or run.matching, played.metrics)
+        if periods is not None:
+            record = CountedRecord(cast(Recording, record), periods, played.metrics)
+            warnings.append(
+                Note(_COUNTED.format(" or ".join(f"{each:,}" for each in sorted(set(periods.times[1:])))), "counted")
+            )
         source = STEERED if is_steered else self.profile if self.profile.has_programs else None
         settings = player.policy, player.seed, self.expand, self.fold and not is_open, used
         network, changes = player.network, in_order(run.link_log.changes)

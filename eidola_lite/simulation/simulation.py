@@ -105,7 +105,7 @@ class Simulation:
     @property
     def _run(self) -> Run:
         if self._started is None:
-            self._started = self._prelude.player.open()
+            self._started = self._prelude.open()
         return self._started
 
     @property
@@ -307,7 +307,7 @@ class Simulation:
                 )
                 raise self._failure from None
             self._prelude.player.planner.give_every_pair_a_lane()
-            self._started = self._prelude.player.open()  # nobody has changed it, so it can start over unnoticed
+            self._started = self._prelude.open()  # nobody has changed it, so it can start over unnoticed
             self._play(part)
         except Deadlocked as stuck:
             self._failure = error = DeadlockError(str(stuck))

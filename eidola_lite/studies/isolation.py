@@ -79,7 +79,7 @@ def isolate(result: Result, gpu: GPUs) -> Profile:
 def _replayed(record: Record, gpus: tuple[int, ...], live: set[int]) -> Iterator[tuple[int, str, Write]]:
     """Each write that no live GPU issued or asked for, after its sender and its stream."""
     posted, ops = record.table("posted"), record.table("phases")["op"]
-    rows = map(_Sent._make, zip(*(posted[name].tolist() for name in _Sent._fields)))
+    rows = map(_Sent, *(posted[name].tolist() for name in _Sent._fields))
     plain = Write(0)
     for _, flow in groupby(enumerate(rows), key=lambda row: (row[1].phase, -1) if row[1].multicast else row[0]):
         copies = [sent for _, sent in flow]

@@ -8,6 +8,7 @@ import pytest
 import eidola_lite as el
 from benchmarks.contended_cases import errors
 from benchmarks.imperfect_steps import errors_of_case, is_replayed, replays_forced_on
+from eidola_lite.engine import playing
 from eidola_lite.errors import DeadlockError, InputError
 from eidola_lite.profiles import Collective, Compute, Fence, Idle, Kernel, Launch, Profile, Wait, Write
 from eidola_lite.results.notes import code_of
@@ -174,3 +175,11 @@ def test_the_engine_still_explains_bad_work():
     unlike = {gpu: [Collective("all_reduce", 1000 + gpu, [0, 1])] for gpu in (0, 1)}
     with pytest.raises(InputError, match="the calls don't match"):
         el.simulate(Profile(unlike), SWITCH)
+
+
+def test_a_run_that_proves_costly_is_handed_to_a_replay(monkeypatch):
+    case = f"{STEP},overlap=false", "dgx-h100:nodes=4"
+    monkeypatch.setattr(playing, "WORTH_REPLAYING", 2000)  # a folded run has fewer phases
+    assert not is_replayed(el.simulate(*case))
+    monkeypatch.setattr(playing, "_EVENTS_A_PHASE", 0.1)
+    assert replay(*case).makespan_s == pytest.approx(el.simulate(*case, tolerance=0).makespan_s, rel=1e-3)

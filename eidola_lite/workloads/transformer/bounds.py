@@ -43,7 +43,7 @@ def least_answer_s(job: Serving, topology: Topology) -> tuple[float, float]:
     watch = Stopwatch(collective_times(topology), job.mesh, 0, job.card, by_flags=uses_flags(job, topology))
     passes = job.passes(job.load_at(0))
     first_s, *later_s = (sum(count * watch(operations) for count, operations in parts) for parts in passes)
-    return first_s, sum(later_s) / max(len(later_s), 1)
+    return first_s, sum(map(mul, later_s, job.request.played_counts)) / max(job.request.output - 1, 1)
 
 
 class _PassTimes(NamedTuple):

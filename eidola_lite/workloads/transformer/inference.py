@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Unpack
 
 from eidola_lite.errors import counted
@@ -11,6 +11,7 @@ from eidola_lite.profiles import Phase
 from eidola_lite.profiles.context import BuildContext
 from eidola_lite.profiles.data import ProfileData
 from eidola_lite.profiles.limits import check_playable
+from eidola_lite.profiles.periods import PeriodicRoles
 from eidola_lite.profiles.roles import Role, alike
 from eidola_lite.topology import Topology
 from eidola_lite.workloads.base import Builder, workload
@@ -24,7 +25,7 @@ from eidola_lite.workloads.transformer.blocks import Shard
 from eidola_lite.workloads.transformer.keys import ModelKeys, with_model_keys
 from eidola_lite.workloads.transformer.memory import memory_metrics, memory_warnings
 from eidola_lite.workloads.transformer.mesh import Mesh
-from eidola_lite.workloads.transformer.metrics import ServingMetrics
+from eidola_lite.workloads.transformer.metrics import SAMPLING, ServingMetrics
 from eidola_lite.workloads.transformer.operations import CollectiveOp, ComputeOp, Gaps
 from eidola_lite.workloads.transformer.placing import placed, straddling
 from eidola_lite.workloads.transformer.program import StageWork
@@ -60,8 +61,7 @@ def llm_inference(
 ) -> Builder:
     """The prefill of a batch of prompts, and the decoding of their answers token by token.
 
-    The prefill and at most two later tokens are played, and the makespan is theirs. The metrics `first_token_s`,
-    `token_s` and `total_s` are those of the whole answer.
+    The makespan is the whole answer's. The prefill and two later tokens are played, and the other tokens are counted.
 
     Args:
         model: A name such as `llama3-70b`, or a Hugging Face `config.json`. By default `llama3-8b`, or a
@@ -90,11 +90,13 @@ def llm_inference(
     def build(where: BuildContext) -> ProfileData:
         job = Serving(request, where.gpus, where.topology.accelerator(where.gpus[0]))
         job.mesh = placed(job.mesh, where)
-        played, memory = len(request.played_lengths), memory_metrics(job.memory, job.card)
-        metrics = ServingMetrics(request.batch, request.output, played, len(job.mesh.gpus), memory)
+        memory = memory_metrics(job.memory, job.card)
+        metrics = ServingMetrics(request.batch, request.output, len(job.mesh.gpus), memory)
         doubts = [*memory_warnings(job.memory, job.card, _ADVICE), *job.model.doubts, *_cautions(job, where.topology)]
         by_flags = uses_flags(job, where.topology)
-        roles = [role for load in dict.fromkeys(job.loads) for role in _roles(job, load, by_flags)]
+        roles: Sequence[Role] = [role for load in dict.fromkeys(job.loads) for role in _roles(job, load, by_flags)]
+        if max(request.played_counts, default=1) > 1:
+            roles = PeriodicRoles(ProfileData(roles), SAMPLING, (1, *request.played_counts))
         return ProfileData(roles, metrics=metrics, report=[_about(job)], warnings=doubts)
 
     return build
@@ -123,12 +125,7 @@ def _about(job: Serving) -> str:
 
 
 def _cautions(job: Serving, topology: Topology) -> Iterator[str]:
-    request, played = job.request, len(job.request.played_lengths)
-    if played < request.output - 1:
-        yield (
-            f"The makespan covers the prefill and {played} of the {request.output - 1:,} later tokens. "
-            "The metric total_s is the time of the whole answer."
-        )
+    request = job.request
     yield from straddling(job.mesh, topology)
     if request.all_reduce == "flags" and not uses_flags(job, topology):
         yield "A tensor group spans nodes, so its all-reduces are the library's and not the flag-based kernels."

@@ -43,8 +43,6 @@ class StepMetrics:
 class ServingMetrics:
     batch: int
     output: int
-    played: int
-    """Of the tokens after the first."""
     gpus: int
     memory: dict[str, float | bool]
 
@@ -52,8 +50,8 @@ class ServingMetrics:
         is_sampling = outcome.phases["name"] == SAMPLING
         gpu, end = outcome.phases["gpu"][is_sampling], outcome.phases["end"][is_sampling]
         first_s = max(int(end[gpu == each].min()) for each in np.unique(gpu)) / PS
-        token_s = (int(end.max()) / PS - first_s) / self.played if self.played else 0.0
-        total_s, tokens = first_s + token_s * (self.output - 1), self.batch * self.output
+        total_s, tokens = outcome.makespan_s, self.batch * self.output
+        token_s = (total_s - first_s) / (self.output - 1) if self.output > 1 else 0.0
         return {
             "first_token_s": first_s,
             "token_s": token_s,

@@ -34,6 +34,7 @@ class StageWork:
         self._ids = 0
         # Repeated layers and microbatches share their phases.
         self._phase_of = cache(self._new_phase)
+        self._added: dict[int, tuple[object, list[Phase]]] = {}
         self.group = cache(self._new_group)
 
     def add(self, operations: Iterable[Operation]) -> None:
@@ -48,6 +49,18 @@ class StageWork:
                 self.add([Overlap(tuple(others), (last,))])
             else:
                 self.add_one(operation)
+
+    def add_again(self, operations: Sequence[Operation]) -> None:
+        """The same as `add`, and quicker for one and the same sequence that is added for every microbatch."""
+        if id(operations) not in self._added:
+            is_plain = not any(isinstance(each, Overlap | Exchange) for each in operations)
+            phases = [self._phase_of(each, MAIN) for each in operations] if is_plain else []
+            self._added[id(operations)] = operations, phases
+        if phases := self._added[id(operations)][1]:
+            self.add_phase(phases[0])
+            self._main += phases[1:]
+        else:
+            self.add(operations)
 
     def add_one(self, operation: ComputeOp | CollectiveOp | Gaps) -> None:
         self.add_phase(self._phase_of(operation, MAIN))

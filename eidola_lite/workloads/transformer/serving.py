@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import accumulate
 
 from eidola_lite.catalog import Accelerator
 from eidola_lite.catalog.rates import step_figures
@@ -63,11 +64,17 @@ class InferenceKeys:
     all_reduce: str = "flags"
 
     @property
-    def played_lengths(self) -> list[float]:
-        """The cache's length at each token that is played. Their mean is that of all tokens after the first."""
+    def played_counts(self) -> list[int]:
+        """For how many of the tokens after the first each of those stands that are played."""
         later = self.output - 1
         played = min(later, _MOST_PLAYED_TOKENS)
-        return [self.prompt + 0.5 + later * (number + 0.5) / played for number in range(played)]
+        return [(later + number) // played for number in range(played)]
+
+    @property
+    def played_lengths(self) -> list[float]:
+        """The cache's length at each token that is played, which is the mean of those that it stands for."""
+        ends = accumulate(self.played_counts)
+        return [self.prompt + end - (count - 1) / 2 for count, end in zip(self.played_counts, ends)]
 
 
 def request_of(keys: Keys) -> InferenceKeys:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Unpack
 
 from eidola_lite.catalog.cost import kernel_cost
@@ -25,7 +25,7 @@ from eidola_lite.workloads.transformer.mesh import pair_with, peer_in
 from eidola_lite.workloads.transformer.metrics import BUBBLE, StepMetrics
 from eidola_lite.workloads.transformer.placing import straddling
 from eidola_lite.workloads.transformer.program import StageWork, Ticket
-from eidola_lite.workloads.transformer.schedules import BACKWARD, FORWARD, Slot, Turn
+from eidola_lite.workloads.transformer.schedules import BACKWARD, FORWARD
 from eidola_lite.workloads.transformer.state import State
 from eidola_lite.workloads.transformer.turns import SlotWork
 
@@ -200,18 +200,25 @@ def _streams(job: Training, work: SlotWork, stage: int, rank: int) -> dict[str, 
     fetches = (visit.gathers if recipe.overlap else () for _, visits in slots for visit in visits)
     weights = program.start(next(fetches))
     reduced: Ticket = ()
+    sending, on_receiving = cache(partial(_sending, job, program)), work.on_receiving()
     for slot, visits in slots:
-        _receive(job, work, program, slot)
+        for turn in slot:
+            if count := schedule.arrivals.get(turn.result):
+                program.add_phase(Wait(_flag(job, turn.kind, turn.chunk), count, name=BUBBLE))
+                program.add(on_receiving)
         for number, visit in enumerate(visits, start=1):
             program.wait_for(weights)
             weights = program.start(next(fetches, ()))
-            program.add(visit.operations if recipe.overlap else (*visit.gathers, *visit.operations))
-            if number == len(visits):
-                _send(job, program, slot)
-            if recipe.overlap:
-                reduced = program.start(visit.reductions) or reduced
-            else:
+            if not recipe.overlap:
+                program.add(visit.gathers)
+            program.add_again(visit.operations)
+            for turn in slot if number == len(visits) else ():
+                for phase in sending(turn.kind, turn.chunk + turn.heading, schedule.receiver(turn)):
+                    program.add_phase(phase)
+            if not recipe.overlap:
                 program.add(visit.reductions)
+            elif visit.reductions:
+                reduced = program.start(visit.reductions)
     program.wait_for(reduced)
     state = State.of(job, job.holdings[stage], job.mesh.expert_rank(rank))
     if not recipe.overlap and not recipe.shards("gradients"):
@@ -220,23 +227,15 @@ def _streams(job: Training, work: SlotWork, stage: int, rank: int) -> dict[str, 
     return program.streams
 
 
-def _receive(job: Training, work: SlotWork, program: StageWork, slot: Slot) -> None:
-    for turn in slot:
-        if count := job.schedule.arrivals.get(turn.result):
-            program.add_phase(Wait(_flag(job, turn, turn.chunk), count, name=BUBBLE))
-            program.add(work.on_receiving())
-
-
-def _send(job: Training, program: StageWork, slot: Slot) -> None:
+def _sending(job: Training, program: StageWork, kind: str, to_chunk: int, to_stage: int | None) -> list[Phase]:
     """Each GPU of a tensor group sends its own part of the hidden state."""
-    for turn in slot:
-        if (stage := job.schedule.receiver(turn)) is not None:
-            to, flag = program.group(peer_in(stage)), _flag(job, turn, turn.chunk + turn.heading)
-            program.add_phase(Write(to, job.hidden_bytes / job.mesh.tensor, flag, name="pipeline"))
-            if not job.recipe.overlap:
-                program.add_phase(Fence(name="pipeline"))
+    if to_stage is None:
+        return []
+    to, size = program.group(peer_in(to_stage)), job.hidden_bytes / job.mesh.tensor
+    write = Write(to, size, _flag(job, kind, to_chunk), name="pipeline")
+    return [write] if job.recipe.overlap else [write, Fence(name="pipeline")]
 
 
-def _flag(job: Training, turn: Turn, receiving_chunk: int) -> str:
-    name = "activations" if turn.kind == FORWARD else "gradients"
+def _flag(job: Training, kind: str, receiving_chunk: int) -> str:
+    name = "activations" if kind == FORWARD else "gradients"
     return f"{name}{receiving_chunk}" if job.recipe.virtual_stages > 1 or job.outline.is_mirrored else name

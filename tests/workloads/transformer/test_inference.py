@@ -26,10 +26,10 @@ def test_an_ideal_token_reads_the_weights_and_the_cache_once():
 
 
 def test_a_long_answer_costs_no_more_phases_and_says_what_was_played():
-    short, long = (answer(output=each).build(machine(2)) for each in (3, 100_000))
-    assert short.phase_count == long.phase_count
-    assert "2 of the 99,999 later tokens" in long.warnings[0]
-    assert not short.warnings
+    short, long = (el.simulate(answer(output=each), machine(2)) for each in (3, 100_000))
+    assert len(short.phases) == len(long.phases)
+    assert any("49,999 or 50,000 of its like" in each for each in long.warnings)
+    assert not any("of its like" in each for each in short.warnings)
 
 
 def test_one_token_is_the_prefill_alone():

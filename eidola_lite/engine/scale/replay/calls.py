@@ -20,7 +20,7 @@ from eidola_lite.collectives.plan import Planner
 from eidola_lite.collectives.timetable import PER_LANE, Timetable, Timing
 from eidola_lite.engine.collective.undisturbed import Undisturbed
 from eidola_lite.engine.scale.groups import Irregular
-from eidola_lite.engine.scale.replay.parts import Part
+from eidola_lite.engine.scale.replay.parts import ScorePart
 from eidola_lite.engine.tolerance import Leeway
 from eidola_lite.profiles import Collective
 from eidola_lite.profiles.phases.base import Peers, with_peers
@@ -43,11 +43,16 @@ class Seating:
     rows: Ints
     phase: Collective
 
+    @cached_property
+    def columns_of(self) -> dict[int, list[int]]:
+        """The part's columns in each group."""
+        return defaultdict(list, {group: own.tolist() for group, own in rows_by_value(self.group).items()})
+
 
 class Meeting:
     """One call, as some groups make it again and again. Its ranks may be of several parts."""
 
-    def __init__(self, groups: Ints, seats: dict[Part, Seating], planner: Planner, leeway: Leeway) -> None:
+    def __init__(self, groups: Ints, seats: dict[ScorePart, Seating], planner: Planner, leeway: Leeway) -> None:
         self.gpus, self.seats = groups.T.copy(), seats
         self.column_at = np.zeros(self.gpus.shape, np.int64)
         """Each rank's column in its part."""
@@ -169,7 +174,7 @@ def _lags(timing: Timing, block_of: Ints) -> Ints:
     return finishes.reshape(-1, ranks) - _LONG_AFTER
 
 
-def arrange_meetings(parts: list[Part], planner: Planner, leeway: Leeway) -> list[Meeting]:
+def arrange_meetings(parts: list[ScorePart], planner: Planner, leeway: Leeway) -> list[Meeting]:
     """Find the parts' collectives, and assign each to the rows that call it."""
     meetings = []
     for groups, relations in _circles(parts):
@@ -179,7 +184,7 @@ def arrange_meetings(parts: list[Part], planner: Planner, leeway: Leeway) -> lis
             len(part.gpus) for part, _ in relations
         ):
             raise Irregular
-        series: dict[object, dict[Part, Ints]] = defaultdict(dict)
+        series: dict[object, dict[ScorePart, Ints]] = defaultdict(dict)
         for part, first in relations:
             if any(gpu not in group for gpu, group in zip(part.role.gpus, _relation(part, first))):
                 raise Irregular
@@ -202,7 +207,7 @@ def arrange_meetings(parts: list[Part], planner: Planner, leeway: Leeway) -> lis
     return meetings
 
 
-def _circles(parts: list[Part]) -> Iterator[tuple[Ints, list[tuple[Part, Peers | None]]]]:
+def _circles(parts: list[ScorePart]) -> Iterator[tuple[Ints, list[tuple[ScorePart, Peers | None]]]]:
     """Yield sets of groups, each with the parts that fill them, and the group that each part's first GPU names."""
     graph = nx.Graph()
     for number, part in enumerate(parts):
@@ -219,11 +224,11 @@ def _circles(parts: list[Part]) -> Iterator[tuple[Ints, list[tuple[Part, Peers |
         yield np.array(groups), [(parts[number], first) for number, first in relations]
 
 
-def _relation(part: Part, first: Peers | None) -> list[Peers]:
+def _relation(part: ScorePart, first: Peers | None) -> list[Peers]:
     return list(part.role.relation(first)) if first else [part.network.gpus] * len(part.gpus)
 
 
-def _calls_on(part: Part, group: Peers | None) -> dict[object, Ints]:
+def _calls_on(part: ScorePart, group: Peers | None) -> dict[object, Ints]:
     """Give the rows of a part's calls on one group, by their stream and their tag."""
     kinds: dict[object, list[int]] = defaultdict(list)
     for number, (stream, phase) in enumerate(part.order.kinds):

@@ -13,7 +13,7 @@ from eidola_lite.engine.scale.colours import in_order, mix
 from eidola_lite.engine.scale.groups import Irregular
 from eidola_lite.engine.scale.replay.calls import Meeting
 from eidola_lite.engine.scale.replay.messages import Awaiting, Sending
-from eidola_lite.engine.scale.replay.parts import Draws, OwnWork, Part
+from eidola_lite.engine.scale.replay.parts import Draws, OwnWork, ScorePart
 from eidola_lite.engine.scale.replay.score import Score
 from eidola_lite.profiles import Write
 from eidola_lite.units import Floats, Ints
@@ -25,12 +25,12 @@ Delays = dict[Meeting | Sending, Floats]
 class Pass:
     """It is played when it is made."""
 
-    def __init__(self, score: Score, draws: Mapping[Part, Draws], delays: Delays) -> None:
+    def __init__(self, score: Score, draws: Mapping[ScorePart, Draws], delays: Delays) -> None:
         self.score, self.draws, self.delays = score, draws, delays
         self.clocks = {part: Clocks(part, self) for part in score.parts}
         self.steps = 0
         """It rises with whatever any part gets done."""
-        self.arrivals: dict[tuple[Meeting, int], dict[Part, Floats]] = {}
+        self.arrivals: dict[tuple[Meeting, int], dict[ScorePart, Floats]] = {}
         """The starts of the parts that have come to a meeting of several."""
         running = [clocks.play() for clocks in self.clocks.values()]
         before = -1
@@ -42,12 +42,13 @@ class Pass:
         """When each GPU is done and its writes have landed, part by part."""
         self.makespan = int(self.finishes.max())
 
-    def starts_of(self, meeting: Meeting, calls: Ints | slice = slice(None)) -> Floats:
-        """Give the starts of a meeting's ranks. The first axis counts the times that it was called."""
-        found = [(seat, self.clocks[part].starts(seat.rows[calls])) for part, seat in meeting.seats.items()]
-        starts = np.empty((len(found[0][1]), *meeting.gpus.shape))
-        for seat, own in found:
-            starts[:, seat.rank, seat.group] = own
+    def starts_of(self, meeting: Meeting, groups: Ints | None = None) -> Floats:
+        """Give the starts of the ranks of some groups, by default all. The first axis counts the meeting's calls."""
+        groups = np.arange(meeting.gpus.shape[1]) if groups is None else groups
+        starts = np.empty((len(next(iter(meeting.seats.values())).rows), len(meeting.gpus), len(groups)))
+        for part, seat in meeting.seats.items():
+            own = np.flatnonzero(np.isin(seat.group, groups))
+            starts[:, seat.rank[own], groups.searchsorted(seat.group[own])] = self.clocks[part].starts(seat.rows, own)
         return starts
 
 
@@ -62,7 +63,7 @@ class _Load(NamedTuple):
 class Clocks:
     """The times of one part. `ends` has one more row, for the GPUs' starts. Those of writes go by `write_of` a row."""
 
-    def __init__(self, part: Part, whole: Pass) -> None:
+    def __init__(self, part: ScorePart, whole: Pass) -> None:
         self.part, self._whole, self._order = part, weakref.proxy(whole), part.order  # so that memory is freed at once
         self.lateness, self.factors = whole.draws[part]
         self.needs, self._previous = whole.score.post.needs[part], part.order.causes[0]
@@ -84,13 +85,21 @@ class Clocks:
             start = np.maximum(start, self.ends[cause])
         return np.maximum(start, self._order.at[row] + self.ends[-1]) if row in self._order.at else start
 
-    def starts(self, rows: Ints, columns: Ints | slice = slice(None)) -> Floats:
-        """The same for many rows at once."""
-        ends, (previous, *others) = self.ends[:, columns], self._order.causes[:, rows]
-        starts = ends[previous]
+    def only_cause(self, row: int) -> int:
+        """Give the row before this one on its stream, if it waits for nothing else. Otherwise give -1."""
+        return -1 if row in self._order.after or row in self._order.at else self._previous.item(row)
+
+    def start_at(self, row: int, column: int) -> int:
+        cause = self.only_cause(row)
+        return int(self.ends.item(cause, column) if cause >= 0 else self.start(row).item(column))
+
+    def starts(self, rows: Ints, columns: Ints) -> Floats:
+        """The same for many rows at once, in some columns."""
+        previous, *others = self._order.causes[:, rows, None]
+        starts = self.ends[previous, columns]
         for causes in others:
             held = np.flatnonzero(causes >= 0)
-            starts[held] = np.maximum(starts[held], ends[causes[held]])
+            starts[held] = np.maximum(starts[held], self.ends[causes[held], columns])
         for at in np.flatnonzero(np.isin(rows, list(self._order.at))) if self._order.at else ():
             starts[at] = self.start(rows[at])[columns]
         return starts

@@ -19,7 +19,8 @@ from eidola_lite.engine.scale.replay.messages import Sending
 from eidola_lite.units import Floats, Ints
 
 _FULL = 1 + 1e-4
-_MOST_SPELLS = 12_000_000
+_MOST_SPELLS, _SPELLS_AT_ONCE = 20_000_000, 200_000
+"""A spell is one user's one time on one link."""
 
 
 class _Claims(NamedTuple):
@@ -33,8 +34,9 @@ class _Claims(NamedTuple):
         return _Claims(self.user[chosen], self.link[chosen], self.share[chosen])
 
 
-def crowding(played: Pass, ops: list[Meeting | Sending]) -> Delays:
-    """Give the delays of those among `ops` that would have slowed each other."""
+def crowding(played: Pass, *, only_writes: bool = False) -> Delays:
+    """Give the delays of those that would have slowed each other."""
+    ops: list[Meeting | Sending] = [*played.score.post.sendings, *([] if only_writes else played.score.meetings)]
     claims = _on_contended_links(ops, len(played.score.network.links))
     starts = {op: _starts(played, op) for op in claims}
     # Links that see the same loads at the same times are worked out once.
@@ -44,10 +46,8 @@ def crowding(played: Pass, ops: list[Meeting | Sending]) -> Delays:
         np.add.at(colours, link, mix(users[op][user], of_floats(share)))
     stands_for = firsts(colours)
     kept = {op: own.only(stands_for[own.link] == own.link) for op, own in claims.items()}
-    if sum(len(own.link) * len(starts[op]) for op, own in kept.items()) > _MOST_SPELLS:
-        raise Irregular
     delays = {}
-    for op, excess in _excesses(kept, starts).items():
+    for op, excess in _in_batches(kept, starts).items():
         if excess.any():
             user, link, _ = claims[op]
             known, wanted = mix(users[op][kept[op].user], kept[op].link), mix(users[op][user], stands_for[link])
@@ -80,10 +80,20 @@ def _starts(played: Pass, op: Meeting | Sending) -> Floats:
     return clocks.began[clocks.write_of[op.part.rows_of[op]]]
 
 
+def _in_batches(claims: dict[Meeting | Sending, _Claims], starts: Delays) -> Delays:
+    """Give the excesses. A few links at a time take less memory."""
+    excesses = {op: np.zeros((len(starts[op]), len(own.link))) for op, own in claims.items()}
+    if (spells := sum(each.size for each in excesses.values())) > _MOST_SPELLS:
+        raise Irregular
+    for batch in range(batches := -(-spells // _SPELLS_AT_ONCE)):
+        chosen = {op: mix(own.link) % np.uint64(batches) == batch for op, own in claims.items()}
+        for op, excess in _excesses({op: own.only(chosen[op]) for op, own in claims.items()}, starts).items():
+            excesses[op][:, chosen[op]] = excess
+    return excesses
+
+
 def _excesses(claims: dict[Meeting | Sending, _Claims], starts: Delays) -> Delays:
     """For each time and each claim, give the work that its link was asked for meanwhile, beyond what it can do."""
-    if not claims:
-        return {}
     spells = [
         np.broadcast_arrays(link, starts[op][:, user], op.duration[user], share)
         for op, (user, link, share) in claims.items()

@@ -12,7 +12,7 @@ from eidola_lite.engine.gpu.costs import device_channel, issue_time
 from eidola_lite.engine.pairs import Pairs, places_of
 from eidola_lite.engine.paths import PLAIN
 from eidola_lite.engine.scale.groups import Irregular
-from eidola_lite.engine.scale.replay.parts import Part
+from eidola_lite.engine.scale.replay.parts import ScorePart
 from eidola_lite.engine.scale.replay.reactions import Reaction, Reactions
 from eidola_lite.profiles import Fence, Phase, Wait, Write
 from eidola_lite.profiles.phases.base import Peers
@@ -25,7 +25,7 @@ from eidola_lite.units import PS, Ints, picoseconds
 class Sending:
     """One kind of write, from each of a part's GPUs to its one peer. Arrays have an entry for each of them."""
 
-    def __init__(self, part: Part, write: Write, pairs: Pairs) -> None:
+    def __init__(self, part: ScorePart, write: Write, pairs: Pairs) -> None:
         network, device, self.part, self.write = part.network, part.network.device, part, write
         if len(write.to) > 1:
             raise Irregular
@@ -64,7 +64,7 @@ class Sending:
 class Awaiting:
     """One kind of wait. Each GPU of its part is written to by the GPU at `columns` in `sender`."""
 
-    sender: Part
+    sender: ScorePart
     columns: Ints
     reaction: Reaction
 
@@ -72,17 +72,17 @@ class Awaiting:
 class Post:
     """The writes of all parts. A write is named by its part and its row."""
 
-    def __init__(self, parts: list[Part], pairs: Pairs, reactions: Reactions) -> None:
+    def __init__(self, parts: list[ScorePart], pairs: Pairs, reactions: Reactions) -> None:
         self.sendings: list[Sending] = []
-        self.needs: dict[Part, dict[int, list[int]]] = {part: {} for part in parts}
+        self.needs: dict[ScorePart, dict[int, list[int]]] = {part: {} for part in parts}
         """By row: the write that a wait awaits, those that a fence awaits, and the one that a write must follow."""
-        self._writes_to: dict[tuple[int, str | None], list[tuple[Part, Peers, int]]] = defaultdict(list)
+        self._writes_to: dict[tuple[int, str | None], list[tuple[ScorePart, Peers, int]]] = defaultdict(list)
         for part in parts:
             self._note_writes(part, pairs)
         for part in parts:
             self._note_waits(part, reactions)
 
-    def _note_writes(self, part: Part, pairs: Pairs) -> None:
+    def _note_writes(self, part: ScorePart, pairs: Pairs) -> None:
         receivers = {}
         for rows in _rows_by_kind(part, Write):
             sending = Sending(part, write := cast(Write, part.order.phases[rows[0]]), pairs)
@@ -103,7 +103,7 @@ class Post:
             else:
                 raise Irregular
 
-    def _note_waits(self, part: Part, reactions: Reactions) -> None:
+    def _note_waits(self, part: ScorePart, reactions: Reactions) -> None:
         for rows in _rows_by_kind(part, Wait):
             wait = cast(Wait, part.order.phases[rows[0]])
             writes = self._writes_to[part.places.min(), wait.flag]
@@ -124,6 +124,6 @@ class Post:
             part.assign(rows, Awaiting(sender, columns, reactions.to(wait, part)))
 
 
-def _rows_by_kind(part: Part, wanted: type[Phase]) -> list[Ints]:
+def _rows_by_kind(part: ScorePart, wanted: type[Phase]) -> list[Ints]:
     rows = np.flatnonzero(part.is_of(wanted))
     return [rows[own] for own in rows_by_value(part.order.kind[rows]).values()] if len(rows) else []

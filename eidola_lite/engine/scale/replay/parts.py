@@ -43,7 +43,7 @@ class Draws(NamedTuple):
     """What the time of each compute phase is multiplied by."""
 
     @classmethod
-    def of(cls, part: Part, noisy: NoisyRoles | None) -> Draws:
+    def of(cls, part: ScorePart, noisy: NoisyRoles | None) -> Draws:
         shape, gpus = (int(part.is_compute.sum()), len(part.gpus)), part.role.gpus
         if noisy is None:
             return cls(np.zeros(len(gpus)), None)
@@ -58,7 +58,7 @@ class Draws(NamedTuple):
         return self.factors is None or not self.factors.strides[0]
 
 
-class Part:
+class ScorePart:
     """Arrays of times have a row for each phase of `order`, and a column for each of the role's GPUs."""
 
     def __init__(self, role: Role, network: Network) -> None:

@@ -36,7 +36,7 @@ class _Cell(NamedTuple):
 
     @property
     def start(self) -> int:
-        return int(self.clocks.start(self.row).item(self.column))
+        return self.clocks.start_at(self.row, self.column)
 
     @property
     def end(self) -> int:
@@ -97,6 +97,8 @@ class _Retracing(Chain[_Cell]):
         """What is left of the cell's own time is the cost of issuing or of fencing."""
         if (start := cell.start) < self.time:
             self._explain(start, "latency", cell, cell.phase.name or cell.phase.op)
+        if (previous := cell.clocks.only_cause(cell.row)) >= 0:
+            return _Cell(cell.clocks, previous, cell.column)
         rows = cell.clocks.part.order.causes[:, cell.row].tolist()
         before = [_Cell(cell.clocks, row, cell.column) for row in rows if row >= 0]
         if len(before) > 1:
@@ -117,7 +119,8 @@ class _Retracing(Chain[_Cell]):
             if self.time > began + factor * work.time + 2:
                 self._explain(began + factor * work.time, "contention", cell, what)
             self._split(began, kernel_blame(work.compute, work.memory), cell, what)
-        self._explain(began, "compute", cell, what)
+        elif work.time:
+            self._explain(began, "compute", cell, what)
         self._explain(start, "idle" if type(phase) is Idle else "launch", cell, what)
         return self.cause(cell)
 
@@ -128,8 +131,8 @@ class _Retracing(Chain[_Cell]):
         plan, what = meeting.plans[family := meeting.family_of.item(group)], meeting.phase.name or meeting.phase.kind
         latest, last = -1.0, cell
         for other, seat in meeting.seats.items():
-            clocks, row, columns = self._played.clocks[other], seat.rows.item(call), (seat.group == group).nonzero()[0]
-            for start, column in zip(clocks.start(row)[columns].tolist(), columns.tolist()):
+            clocks, row, columns = self._played.clocks[other], seat.rows.item(call), seat.columns_of[group]
+            for start, column in zip(clocks.start(row).take(columns).tolist(), columns):
                 if latest < start <= self.time:
                     latest, last = start, _Cell(clocks, row, column)
         entry = int(latest) + plan.launch

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from eidola_lite.engine.paths import PLAIN
-from eidola_lite.engine.scale.replay.parts import Part
+from eidola_lite.engine.scale.replay.parts import ScorePart
 from eidola_lite.profiles import Idle, Phase, Wait, Write
 from eidola_lite.profiles.data import ProfileData
 from eidola_lite.profiles.roles import shared_work
@@ -39,7 +39,7 @@ class Reaction:
 class Reactions:
     """Those of all kinds of wait. A policy may go by the flag's name, and its times go by the accelerator."""
 
-    def __init__(self, parts: list[Part], play: Callable[[ProfileData], Record]) -> None:
+    def __init__(self, parts: list[ScorePart], play: Callable[[ProfileData], Record]) -> None:
         self._found: dict[tuple[int, str, int], Reaction] = {}
         for card, part in {id(part.card): part for part in parts}.items():
             phases = (phase for each in parts if id(each.card) == card for _, phase in each.order.kinds)
@@ -48,7 +48,7 @@ class Reactions:
                 for kind, rows in zip(kinds, np.flatnonzero(table["op"] == Wait.op).reshape(len(kinds), -1)):
                     self._found[card, *kind] = Reaction(rows_of(table, rows))
 
-    def to(self, wait: Wait, part: Part) -> Reaction:
+    def to(self, wait: Wait, part: ScorePart) -> Reaction:
         return self._found[id(part.card), wait.flag, wait.waiters]
 
 

@@ -17,13 +17,13 @@ from eidola_lite.engine.scale.colours import firsts, mix
 from eidola_lite.engine.scale.replay.calls import Meeting
 from eidola_lite.engine.scale.replay.clocks import Pass
 from eidola_lite.engine.scale.replay.messages import Sending
-from eidola_lite.engine.scale.replay.parts import Draws, Part
+from eidola_lite.engine.scale.replay.parts import Draws, ScorePart
 from eidola_lite.engine.scale.replay.path import replayed_path
 from eidola_lite.engine.scale.replay.sample import stand_ins, totals_of
-from eidola_lite.engine.scale.replay.tables import Calls, Rows
+from eidola_lite.engine.scale.replay.tables import Calls, SampledRows
 from eidola_lite.profiles.metrics import Metrics
 from eidola_lite.results.columns import Columns, rows_of, stacked
-from eidola_lite.results.record import Alike, Record, Savings, no_rows
+from eidola_lite.results.record import SCHEMA, Alike, Record, Savings, no_rows
 from eidola_lite.results.unfolding import check_rows
 from eidola_lite.units import Floats, Ints
 
@@ -41,7 +41,7 @@ class ReplayRecord(Recorder):
         return (lambda: self) if self._places is None else None
 
     @cached_property
-    def _totals(self) -> dict[Part, Columns]:
+    def _totals(self) -> dict[ScorePart, Columns]:
         return {part: totals_of(clocks) for part, clocks in self.played.clocks.items()}
 
     @cached_property
@@ -53,7 +53,7 @@ class ReplayRecord(Recorder):
         return played_as
 
     @cached_property
-    def _columns(self) -> dict[Part, Ints]:
+    def _columns(self) -> dict[ScorePart, Ints]:
         places = self.played_as if self._places is None else self._places
         return {part: own for part in self._score.parts if len(own := np.flatnonzero(np.isin(part.places, places)))}
 
@@ -137,21 +137,25 @@ class ReplayRecord(Recorder):
         return max(self.makespan - Pass(self._score, draws, delays).makespan, 0)
 
     def _plans_by_stream(self) -> list[list[Plan]]:
-        streams: dict[tuple[Part, int], list[Plan]] = {}
+        streams: dict[tuple[ScorePart, int], list[Plan]] = {}
         for meeting in self._score.meetings:
             for part, seat in meeting.seats.items():
                 slowest = max(meeting.plans, key=lambda plan: plan.formula_s)
                 streams.setdefault((part, part.order.stream[seat.rows[0]]), []).extend([slowest] * len(seat.rows))
         return list(streams.values())
 
-    @cached_property
-    def _rows(self) -> dict[Part, Rows]:
-        clocks = self.played.clocks
-        return {part: Rows(self.played, clocks[part], own, self._calls) for part, own in self._columns.items()}
+    def _rows(self, part: ScorePart) -> SampledRows:
+        return SampledRows(self.played, self.played.clocks[part], self._columns[part], self._calls)
 
     def _phases(self) -> dict[str, Any]:
-        table = stacked([rows.phases() for rows in self._rows.values()])
-        return rows_of(table, np.argsort(table["gpu"], kind="stable")) if (np.diff(table["gpu"]) < 0).any() else table
+        count = sum(len(part.op_of) * len(columns) for part, columns in self._columns.items())
+        table = {name: np.zeros(count, kind) for name, kind in SCHEMA["phases"].items()}
+        for part, columns in self._columns.items():
+            rows = self._first_phase[part.places[columns]] + part.order.position[:, None]
+            for name, values in self._rows(part).phases().items():
+                if values.dtype == object or values.any():  # zeros that are left alone take no memory
+                    table[name][rows] = values
+        return table
 
     @cached_property
     def _first_phase(self) -> Ints:
@@ -163,8 +167,8 @@ class ReplayRecord(Recorder):
 
     def _posted(self) -> dict[str, Any]:
         tables = [no_rows("posted")]
-        for part, rows in self._rows.items():
-            tables += rows.posted(self._first_phase[part.places[self._columns[part]]])
+        for part, columns in self._columns.items():
+            tables += self._rows(part).posted(self._first_phase[part.places[columns]])
         table = stacked(tables)
         return rows_of(table, np.argsort(table["phase"]))
 

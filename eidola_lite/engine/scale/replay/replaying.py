@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable
+from itertools import chain
 
 import numpy as np
 
@@ -12,9 +14,10 @@ from eidola_lite.engine.scale.replay.calls import Meeting
 from eidola_lite.engine.scale.replay.clocks import Delays, Pass
 from eidola_lite.engine.scale.replay.crowding import crowding
 from eidola_lite.engine.scale.replay.messages import Awaiting, Sending
-from eidola_lite.engine.scale.replay.parts import Draws, Part
+from eidola_lite.engine.scale.replay.parts import Draws, ScorePart
 from eidola_lite.engine.scale.replay.score import Score
 from eidola_lite.engine.tolerance import NOTICED
+from eidola_lite.profiles import Wait, Write
 from eidola_lite.profiles.data import ProfileData
 from eidola_lite.profiles.noise import NoisyRoles
 from eidola_lite.units import LONGEST_S, PS, Floats
@@ -29,8 +32,9 @@ def effort_of(profile: ProfileData) -> float:
     """Estimate a replay's time, in phases that the engine would play meanwhile. It is endless if too large."""
     effort = profile.phase_count / 3000 if profile.phase_count <= _MOST_CLOCKS else math.inf
     for role in profile.plain_roles:
-        repeats = role.phases_each > 2 * len(role.phases)
-        effort += len(role.phases) / 2 + role.phases_each / (10 if repeats else 2)
+        kinds = {(phase.name, *map(vars(phase).get, ("bytes", "flops", "duration"))) for phase in role.phases}
+        exchanges = Counter(map(type, chain(*role.streams.values())))
+        effort += len(kinds) + role.phases_each / 8 + (exchanges[Write] + exchanges[Wait]) / 2
     return effort
 
 
@@ -48,44 +52,38 @@ def replayed(
     for less in [None, noise.steady()] if noise.is_random and noise.noise.stragglers else [None]:
         if run := fold_with(less):
             known = _lost_in(run, score)
-            usual = crowding(Pass(score, _draws(score, less), known), list(score.meetings))
+            crowded = crowding(Pass(score, _draws(score, less), known))
+            usual: Delays = {op: crowded[op] for op in score.meetings if op in crowded}
             if played := _checked(score, draws, known, usual):
                 return played
     return None
 
 
-def _draws(score: Score, noise: NoisyRoles | None) -> dict[Part, Draws]:
+def _draws(score: Score, noise: NoisyRoles | None) -> dict[ScorePart, Draws]:
     return {part: Draws.of(part, noise) for part in score.parts}
 
 
-def _checked(score: Score, draws: dict[Part, Draws], known: Delays, usual: Delays) -> Pass | None:
+def _checked(score: Score, draws: dict[ScorePart, Draws], known: Delays, usual: Delays) -> Pass | None:
     """Replay with the `known` delays of collectives, which hold the `usual` crowding. None if it is in doubt.
 
     The first pass has no other delays. The second adds those that are estimated from the first, and is the answer.
     """
-    tolerance = score.tolerance
     played = Pass(score, draws, known)
     first, makespan = played.finishes, played.makespan
-    allowed = 0.8 * tolerance * makespan - _left_out(score)
-    crowded = _total(
-        crowding(played, [*score.meetings, *score.post.sendings]), {op: -delays for op, delays in usual.items()}
-    )
-    if (
-        allowed < 0
-        or makespan > LONGEST_S * PS
-        or any(_is_in_doubt(op, crowded[op], makespan, tolerance) for op in crowded)
-    ):
+    allowed = 0.8 * score.tolerance * makespan - _left_out(score)
+    crowded = _total(crowding(played), {op: -delays for op, delays in usual.items()})
+    if allowed < 0 or makespan > LONGEST_S * PS or any(_is_in_doubt(op, crowded[op], played) for op in crowded):
         return None
-    known = _total(known, _corrections(played, _NEGLIGIBLE * tolerance * makespan))
-    if not known and not crowded:
-        return played
+    corrections = _corrections(played)
+    if sum(np.abs(each).max(axis=1).sum() for each in _total(crowded, corrections).values()) <= allowed / 8:
+        return played  # even one after another, they would hardly matter
     del played  # two passes may not fit in memory
-    played = Pass(score, draws, _total(known, crowded))
+    played = Pass(score, draws, _total(known, corrections, crowded))
     doubt = np.abs(played.finishes - first).max()
-    if doubt > allowed and not usual and any(type(op) is Sending for op in crowded):
+    if doubt > allowed and not known and any(type(op) is Sending for op in crowded):
         # Among writes alone the estimate is good, so it may make any difference, if it is the same a second time.
-        among_writes = crowding(played, list(score.post.sendings))
-        doubt = np.abs(played.finishes - Pass(score, draws, _total(known, among_writes)).finishes).max()
+        among_writes = crowding(played, only_writes=True)
+        doubt = np.abs(played.finishes - Pass(score, draws, _total(corrections, among_writes)).finishes).max()
     return played if doubt <= allowed else None
 
 
@@ -106,15 +104,18 @@ def _left_out(score: Score) -> float:
     return 2 * max(totals)  # a chain may also pass through other parts, on its way there and back
 
 
-def _is_in_doubt(op: Meeting | Sending, delays: Floats, makespan: float, tolerance: float) -> bool:
+def _is_in_doubt(op: Meeting | Sending, delays: Floats, played: Pass) -> bool:
     """A collective that is long enough to be noticed must be within five tolerances of its own time."""
-    is_noticed = op.duration + delays > NOTICED * makespan
-    return type(op) is Meeting and bool((is_noticed & (np.abs(delays) > 5 * tolerance * op.duration)).any())
+    is_noticed = op.duration + delays > NOTICED * played.makespan
+    return type(op) is Meeting and bool(
+        (is_noticed & (np.abs(delays) > 5 * played.score.tolerance * op.duration)).any()
+    )
 
 
-def _corrections(played: Pass, negligible: float) -> Delays:
+def _corrections(played: Pass) -> Delays:
     """Where a meeting only approximates what skew does, solve a few calls in earnest, and take their mean error."""
     found: Delays = {}
+    negligible = _NEGLIGIBLE * played.score.tolerance * played.makespan
     for meeting in played.score.meetings:
         if not meeting.is_exact:
             starts = played.starts_of(meeting)

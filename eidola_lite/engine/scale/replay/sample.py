@@ -8,7 +8,7 @@ from eidola_lite.engine.scale.colours import firsts, mix
 from eidola_lite.engine.scale.replay.calls import Meeting
 from eidola_lite.engine.scale.replay.clocks import Clocks, Pass
 from eidola_lite.engine.scale.replay.messages import Awaiting
-from eidola_lite.engine.scale.replay.parts import Part
+from eidola_lite.engine.scale.replay.parts import ScorePart
 from eidola_lite.results.columns import Columns
 from eidola_lite.units import Floats, Ints
 
@@ -22,10 +22,15 @@ _COARSEST = 0.004
 def totals_of(clocks: Clocks) -> Columns:
     """Give each GPU's finish, and the sums of its time in compute phases, in waits, and in writes."""
     part, order = clocks.part, clocks.part.order
-    durations = clocks.starts(np.arange(len(part.op_of)))
-    np.subtract(clocks.ends[:-1], durations, out=durations)
     waits = np.array([type(op) in (Meeting, Awaiting) for op in part.ops])[part.op_of]
-    compute, wait, on_main = np.array([part.is_compute, waits, waits & (order.stream == order.main)], float) @ durations
+    chosen = np.array([part.is_compute, waits, waits & (order.stream == order.main)], float)
+    # Nearly every phase starts as the one before it ends, so the sums need no table of starts.
+    held = np.array(sorted({*order.after, *order.at}), np.int64)
+    weights = np.pad(chosen, ((0, 0), (0, 1)))
+    for own, each in zip(weights, chosen):
+        np.subtract.at(own, order.causes[0], each)
+    gaps = clocks.starts(held, np.arange(len(part.gpus))) - clocks.ends[order.causes[0, held]]
+    compute, wait, on_main = weights @ clocks.ends - chosen[:, held] @ gaps
     for op, rows in part.rows_of.items():
         if type(op) is Meeting:
             wait -= len(rows) * (op.launch + op.tail)[op.seats[part].group]
@@ -35,7 +40,7 @@ def totals_of(clocks: Clocks) -> Columns:
     }
 
 
-def stand_ins(played: Pass, totals: dict[Part, Columns]) -> dict[Part, Ints]:
+def stand_ins(played: Pass, totals: dict[ScorePart, Columns]) -> dict[ScorePart, Ints]:
     """For each column of each part, give the column that stands for it."""
     gap = _FINEST
     while True:

@@ -12,7 +12,7 @@ from eidola_lite.engine.scale.colours import Colours, mix
 from eidola_lite.engine.scale.groups import Irregular
 from eidola_lite.engine.scale.replay.calls import Meeting, arrange_meetings
 from eidola_lite.engine.scale.replay.messages import Post
-from eidola_lite.engine.scale.replay.parts import OwnWork, Part
+from eidola_lite.engine.scale.replay.parts import OwnWork, ScorePart
 from eidola_lite.engine.scale.replay.reactions import Reactions
 from eidola_lite.engine.tolerance import Leeway
 from eidola_lite.profiles.data import ProfileData
@@ -44,13 +44,13 @@ class Score:
         if profile.eidolons:  # which pay nothing for their writes
             raise Irregular
         self.policy = in_collectives(policy, network.gpus[0])
-        self.parts = [Part(role, network) for role in profile.plain_roles]
+        self.parts = [ScorePart(role, network) for role in profile.plain_roles]
         self.meetings = arrange_meetings(self.parts, planner, Leeway(self.tolerance))
         self.post = Post(self.parts, pairs, Reactions(self.parts, play))
         self.loads = {(each, part): self._loads(each, part) for each in self.meetings for part in each.seats}
         self.stretches = {part: _stretches(part) for part in self.parts}
 
-    def _loads(self, meeting: Meeting, part: Part) -> tuple[float, float, Floats]:
+    def _loads(self, meeting: Meeting, part: ScorePart) -> tuple[float, float, Floats]:
         """Give the shares that a collective takes of each GPU: of its compute units, and of its memory twice over.
 
         The memory serves its polls for as long as it lasts, and its data while its busiest link is busy.
@@ -63,7 +63,7 @@ class Score:
         return units, part.polls.memory_bytes / gap / bandwidth if gap else 0.0, traffic.take(seat.cell)
 
 
-def _stretches(part: Part) -> tuple[Ints, Colours, np.ndarray]:
+def _stretches(part: ScorePart) -> tuple[Ints, Colours, np.ndarray]:
     """Cut a part's rows around each that involves another part, and before each that waits for a set time.
 
     Returns each stretch's first row, a colour for each row at its place there, and whether each stretch can repeat.

@@ -14,7 +14,7 @@ from eidola_lite.engine.phases.handler import Facts, Waited
 from eidola_lite.engine.scale.replay.calls import Meeting
 from eidola_lite.engine.scale.replay.clocks import Clocks, Pass
 from eidola_lite.engine.scale.replay.messages import Awaiting, Sending
-from eidola_lite.engine.scale.replay.parts import Part
+from eidola_lite.engine.scale.replay.parts import ScorePart
 from eidola_lite.profiles import Collective, Compute, Idle, Phase
 from eidola_lite.results.columns import Columns, rows_of, stacked
 from eidola_lite.results.record import SCHEMA, GroupCopies, no_rows, typed
@@ -28,7 +28,7 @@ class Calls(Sequence[Timetable]):
 
     def __init__(self, played: Pass, groups: dict[Meeting, Ints]) -> None:
         self._played, self.groups = played, groups
-        self.starts = {meeting: played.starts_of(meeting)[..., own] for meeting, own in groups.items()}
+        self.starts = {meeting: played.starts_of(meeting, own) for meeting, own in groups.items()}
         self._series = [(meeting, at) for meeting, own in groups.items() for at in range(len(own))]
         self.counts = np.array([len(self.starts[meeting]) for meeting, _ in self._series], np.int64)
         """How often each of those groups met."""
@@ -79,7 +79,7 @@ class Calls(Sequence[Timetable]):
         return stacked(tables)
 
 
-class Rows:
+class SampledRows:
     """The tables `phases` and `posted` of the GPUs at some `columns` of one part. Times are a row by a column."""
 
     def __init__(self, played: Pass, clocks: Clocks, columns: Ints, calls: Calls) -> None:
@@ -88,6 +88,7 @@ class Rows:
         self._start, self._end = clocks.starts(np.arange(len(self._part.op_of)), columns), clocks.ends[:-1, columns]
 
     def phases(self) -> Columns:
+        """Its columns broadcast to a row by a column."""
         part, order, shape = self._part, self._order, self._start.shape
         facts = typed("phases", dict(zip(Facts._fields, zip(*(_facts(phase, part) for _, phase in order.kinds)))))
         table = {name: values[order.kind, None] for name, values in facts.items()}
@@ -101,10 +102,7 @@ class Rows:
                 for name, values in (self._in_call if type(op) is Meeting else self._in_wait)(op, rows).items():
                     table[name][rows] = values
         table |= {"gpu": part.gpus[self._columns], "stream": np.array(order.streams, object)[order.stream, None]}
-        table |= {"start": self._start, "end": self._end, "kernel": np.array(-1), "workgroup": np.array(-1)}
-        return typed(
-            "phases", {name: np.broadcast_to(each, shape).T[:, order.row_of].ravel() for name, each in table.items()}
-        )
+        return table | {"start": self._start, "end": self._end, "kernel": np.array(-1), "workgroup": np.array(-1)}
 
     def _in_call(self, meeting: Meeting, rows: Ints) -> Columns:
         group = meeting.seats[self._part].group[self._columns]
@@ -162,7 +160,7 @@ class Rows:
         return {name: np.broadcast_to(each, shape).ravel() for name, each in typed("posted", table).items()}
 
 
-def _facts(phase: Phase, part: Part) -> Facts:
+def _facts(phase: Phase, part: ScorePart) -> Facts:
     if type(phase) is Compute:
         return compute_facts(phase, part.card)
     name = phase.name or phase.kind if type(phase) is Collective else phase.name
