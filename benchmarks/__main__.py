@@ -15,6 +15,7 @@ from benchmarks import (
     faults,
     in_timeouts,
     programs,
+    serving,
 )
 
 DATA = Path(os.environ.get("EIDOLA_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
@@ -30,6 +31,7 @@ TABLES = {
     "tolerance": at_one_percent.main,
     "timeouts": lambda: in_timeouts.main(MEGATRON),
     "programs": programs.main,
+    "serving": serving.main,
     "eidolons": in_timeouts.print_eidolons,
     "start-up": around_a_run.start_up,
     "loading": lambda: around_a_run.loading(MEGATRON),

@@ -11,6 +11,7 @@ import experiments
 import matplotlib.pyplot as plt
 import pandas as pd
 import polling_study
+import serving_study
 from matplotlib.axes import Axes
 
 import eidola_lite as el
@@ -113,6 +114,19 @@ def timeline(ax: Axes) -> None:
     el.simulate("gemv_allreduce:m=2048,k=2048,workgroups=6,skew=12us,jitter=0.1", "mi210", seed=2).plot.timeline(ax)
 
 
+def rack_against_nodes(ax: Axes) -> None:
+    labels = {"xlabel": "tokens/s per user", "ylabel": "tokens/s per GPU"}
+    colours = dict(zip(serving_study.CURVES, style.PALETTE))
+    for number, (name, rows) in enumerate(serving_study.curves().groupby("curve", sort=False)):
+        ax.plot(rows.per_user, rows.per_gpu, label=name, color=colours[str(name)], marker=style.MARKERS[number], ms=3.5)
+    published = pd.DataFrame(serving_study.PUBLISHED)
+    ax.scatter(published.per_user, published.per_gpu, 130, published.curve.map(colours), "*", edgecolors=style.ink())
+    ax.plot([], [], "*", ms=11, color=style.paper(), markeredgecolor=style.ink(), label="measured by InferenceX")
+    ax.set(xlim=(0, None), ylim=(0, None), **labels)
+    style.legend(ax)
+    style.grid(ax)
+
+
 PICTURES: list[Callable[..., None]] = [
     late_peers,
     variability,
@@ -123,6 +137,7 @@ PICTURES: list[Callable[..., None]] = [
     busy_neighbour,
     jitter_and_size,
     timeline,
+    rack_against_nodes,
 ]
 
 

@@ -27,10 +27,10 @@ LEAST_ROUND = 0.25
 LEAST_ARRIVALS, _MOST_USUAL_ARRIVALS = 4000, 40_000
 """Between these lies the number of Poisson arrivals that are played by default."""
 
-_TIMES = ("arrival_s", "TIMESTAMP", "arrived_at")
-_PROMPTS = ("prompt", "ContextTokens", "num_prefill_tokens")
-_OUTPUTS = ("output", "GeneratedTokens", "num_decode_tokens")
-"""Each column's title in our own table of requests, in Azure's traces, and in Vidur's."""
+_TIMES = ("arrival_s", "TIMESTAMP", "arrived_at", "arrival", "arrival_time", "time_s")
+_PROMPTS = ("prompt", "ContextTokens", "num_prefill_tokens", "prompt_tokens", "input_tokens")
+_OUTPUTS = ("output", "GeneratedTokens", "num_decode_tokens", "output_tokens")
+"""Each column's title in our own table of requests, in Azure's traces, and in Vidur's; and then other usual ones."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +77,16 @@ class Clients:
 
     def __init__(self, keys: Keys) -> None:
         given = keys.get("requests")
-        is_file = isinstance(given, os.PathLike) or (isinstance(given, str) and (exists(given) or ".csv" in given))
+        is_file = isinstance(given, os.PathLike) or (isinstance(given, str) and (exists(given) or ".csv" in given.lower()))
         self._file = read_requests(given) if is_file and given else None
         self._count = len(self._file) if self._file else count_of(keys, "requests")
         self.users = count_of(keys, "concurrency")
         self.rate = None if keys.get("rate") is None else units.positive(keys["rate"], "rate")
         if self.users and self.rate:
             raise InputError("give concurrency or rate, not both: users either wait for their answers or do not")
-        if not (self.users or self.rate or (self._file and self._file.is_trace)):
+        if self._file and not (self._file.is_trace or self.users or self.rate):
+            raise InputError(f"{given}: it has no times. Add the column arrival_s, or give concurrency or rate")
+        if not (self.users or self.rate or self._file):
             self.users = _USUAL_USERS
         if self._file and (unused := [key for key in ("prompt", "output", "spread") if keys.get(key)]):
             raise InputError(f"{unused[0]} has no effect, since the file of requests has the lengths. Leave it out")
@@ -136,7 +138,7 @@ def read_requests(path: PathLike) -> RequestList:
     with located(path):
         content = read_text(path)
         if find_header(content, is_header) is None:
-            layouts = "; or ".join(", ".join(titles) for titles in zip(_TIMES, _PROMPTS, _OUTPUTS))
+            layouts = "; or ".join(", ".join(titles) for titles in zip(_TIMES[:3], _PROMPTS, _OUTPUTS))
             raise InputError(f"no header row names the columns of requests, which are {layouts}")
         sheet = read_sheet(content, is_header)
         if not sheet.rows:

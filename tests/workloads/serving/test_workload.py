@@ -54,6 +54,7 @@ def test_a_runs_own_table_plays_the_same_requests_again(tmp_path):
     ("content", "message"),
     [
         ("a,b\n1,2\n", "no header row names the columns of requests"),
+        ("when,prompt,output\n0,10,2\n", "it has no times"),
         ("arrival_s,prompt,output\n", "no request under its header"),
         ("arrival_s,prompt,output\n0,10,2\n1,many,2\n", "line 3: prompt must be a number"),
         ("arrival_s,prompt,output\n0,10,-2\n", "line 2: output"),
