@@ -6,6 +6,7 @@ from collections import Counter
 
 import numpy as np
 
+from eidola_lite.display.names import shown
 from eidola_lite.errors import counted
 from eidola_lite.profiles.metrics import FIRST_TOKEN_CAUSES, TOKEN_CAUSES
 from eidola_lite.results.columns import rows_of
@@ -50,8 +51,8 @@ def about_requests(run: FinishedRun) -> str:
     which = "" if measured.all() else f", of which {measured.sum():,} were measured in the steady state"
     sentences = [f"It served {counted(len(measured), 'request')} in {show_time(run.makespan_s)}{which}."]
     if "requests_per_s" in metrics:  # beside another job, the metrics may be that job's
-        rate = f"{metrics['requests_per_s']:,.4g} requests a second"
-        per_gpu = f"{metrics['tokens_per_s_per_gpu']:,.0f} tokens a second on each GPU"
+        rate = f"{shown('requests', metrics['requests_per_s'])} requests a second"
+        per_gpu = f"{shown('tokens', metrics['tokens_per_s_per_gpu'])} tokens a second on each GPU"
         if metrics["keeps_up"]:
             sentences.append(f"That is {rate}, and {per_gpu}.")
         else:

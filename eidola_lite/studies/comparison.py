@@ -85,6 +85,11 @@ class Comparison(Study):
         """The runs' warnings. One that not all runs have begins with the names of those that do."""
         return named_warnings(zip(self.names, (run.warnings for run in self.results)))
 
+    @property
+    def _compares_reads(self) -> bool:
+        """A served run counts none of the reads inside its iterations."""
+        return "sync" in self._differences and not any(has_requests(each.run) for each in self.results)
+
     def explain(self) -> str:
         """Say which run wins, by how much and why.
 
@@ -162,7 +167,7 @@ class Comparison(Study):
                 parts = {term: time * scale for term, time in showing.terms.items()}
                 bar = Bar(name, parts, time_text(time_s), showing.fits, run.roofline_s * scale)
             figures = bar.note + (f", {speed_up:.2f}x" if len(self) > 1 and speed_up else "")
-            asides = [counted(run.poll_reads, "read") if "sync" in self._differences else "", remark]
+            asides = [counted(run.poll_reads, "read") if self._compares_reads else "", remark]
             bars.append(bar._replace(note=f"{figures}\n{', '.join(filter(None, asides))}".strip()))
         label = f"time for {best.metrics['tokens']:,.0f} tokens" if is_scaled else "makespan"
         ax = axes_for_bars(ax, len(bars))
@@ -202,7 +207,7 @@ class Comparison(Study):
         columns = [Column.of(*each) for each in (self._differences or {"sync": self.names}).items()]
         columns += [*metrics, Column.named("makespan_s", (run.makespan_s for run in runs))]
         columns.append(Column.of("speed-up", self._standings.speed_ups, "{:,.2f}x".format))
-        polling = _polling_columns(runs) if "sync" in self._differences else []
+        polling = _polling_columns(runs) if self._compares_reads else []
         has_energy = any(column.title == "energy" for column in polling)
         # Metrics and the costs of polling say more than the bounds do, and the table must fit a screen.
         is_wide = bool(metrics) or has_energy

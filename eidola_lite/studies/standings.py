@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from eidola_lite.display.names import heading
 from eidola_lite.errors import counted
+from eidola_lite.results.requests import has_requests
 from eidola_lite.simulation import Result
 from eidola_lite.studies.measures.amounts import amount_of_work, are_token_counts, differing_measure
 from eidola_lite.studies.measures.margins import LEVEL, behind, margin, showing_of, together
@@ -107,6 +108,6 @@ class Standings:
         """Policies often differ more in what their waiting costs than in time."""
         least, most = (pick(ranked, key=lambda number: self._runs[number].poll_reads) for pick in (min, max))
         few, many = self._runs[least], self._runs[most]
-        if str(few.sync) != str(many.sync) and few.poll_reads < many.poll_reads:
+        if str(few.sync) != str(many.sync) and few.poll_reads < many.poll_reads and not has_requests(few.run):
             reads = counted(few.poll_reads, "flag read")
             yield f"{self._names[least]} makes {reads}, against {many.poll_reads:,} for {self._names[most]}."

@@ -15,12 +15,14 @@ from itertools import chain, cycle, islice, zip_longest
 from operator import attrgetter
 
 from eidola_lite.catalog.rates import borrowed_note, step_figures
+from eidola_lite.display.names import gpu_names
+from eidola_lite.errors import DeadlockError, InputError
 from eidola_lite.profiles import Idle
 from eidola_lite.profiles.phases.program import Me, Phases
 from eidola_lite.units import PS
 from eidola_lite.workloads.serving.collectives import WorkerCollectives
 from eidola_lite.workloads.serving.figures import Served
-from eidola_lite.workloads.serving.iterations import IterationTimer
+from eidola_lite.workloads.serving.iterations import BatchShape, IterationTimer
 from eidola_lite.workloads.serving.pools import WorkerPool
 from eidola_lite.workloads.serving.requests import LEAST_ARRIVALS, LEAST_ROUND, RequestList
 from eidola_lite.workloads.serving.workers import PrefillWorker, Request, ServingWorker, TensorGroup
@@ -100,7 +102,7 @@ class FrontEnd:
         self._next_arrival_s = dict.fromkeys(self._decoders, math.inf if plan.requests.users else self.now_s)
 
         self._link_changes_s = [each.time / PS for each in me.host.topology.network.link_changes] + [math.inf]
-        self._timer = cache(self._new_timer)
+        self._timer, self._is_parted = cache(self._new_timer), cache(self._cannot_run)
         self._alike: dict[tuple[object, ...], IterationTimer] = {}
         for user, worker in enumerate(islice(cycle(self._decoders), min(plan.requests.users or 0, self._total))):
             if user and plan.requests.starts_under_way:
@@ -227,6 +229,21 @@ class FrontEnd:
     def _epoch(self) -> int:
         """How many changes the links have been through."""
         return bisect_right(self._link_changes_s, self.now_s)
+
+    def cut_off_s(self, worker: ServingWorker) -> float:
+        """Return the time until the links next change, if cuts have parted a worker's GPUs. Otherwise it is 0."""
+        if not (epoch := self._epoch) or not self._is_parted(worker, epoch):
+            return 0.0
+        if self._link_changes_s[epoch] == math.inf:
+            raise InputError(f"cut links part the worker on GPUs {gpu_names(sorted(worker.mesh.gpus))} for good")
+        return self._link_changes_s[epoch] - self.now_s
+
+    def _cannot_run(self, worker: ServingWorker, epoch: int) -> bool:
+        try:
+            self._timer(worker, epoch)(BatchShape(1, 1, 1, 1, 1))
+        except DeadlockError:
+            return True
+        return False
 
     def timer_of(self, worker: ServingWorker) -> IterationTimer:
         return self._timer(worker, self._epoch)

@@ -77,11 +77,14 @@ class Clients:
 
     def __init__(self, keys: Keys) -> None:
         given = keys.get("requests")
-        is_file = isinstance(given, os.PathLike) or (isinstance(given, str) and (exists(given) or ".csv" in given.lower()))
+        is_file = isinstance(given, os.PathLike) or (
+            isinstance(given, str) and (exists(given) or ".csv" in given.lower())
+        )
         self._file = read_requests(given) if is_file and given else None
         self._count = len(self._file) if self._file else count_of(keys, "requests")
         self.users = count_of(keys, "concurrency")
-        self.rate = None if keys.get("rate") is None else units.positive(keys["rate"], "rate")
+        rate = keys["rate"].removesuffix("/s") if isinstance(keys.get("rate"), str) else keys.get("rate")
+        self.rate = None if rate is None else units.positive(rate, "rate")
         if self.users and self.rate:
             raise InputError("give concurrency or rate, not both: users either wait for their answers or do not")
         if self._file and not (self._file.is_trace or self.users or self.rate):

@@ -101,6 +101,10 @@ class ServingWorker:
 
     def play(self, me: Me) -> Phases:
         while not self.front_end.is_done:
+            if (self._ends or self.has_waiting) and (stalled_s := self.front_end.cut_off_s(self)):
+                self._spent = tuple(map(add, self._spent, (*IterationTime(0, 0, 0, stalled_s, 0), 0)))
+                yield Idle(stalled_s + _INSTANT_S, name="cut off")
+                continue
             pieces = self._take(self._formed_s)
             if not (pieces or self._ends):
                 pieces = self._take(me.now_s)

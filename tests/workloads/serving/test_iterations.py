@@ -80,6 +80,15 @@ def test_a_link_that_slows_in_mid_run_slows_the_iterations_from_then_on():
     assert later.token_s[[0, 3]].tolist() == approx([healthy.token_s[0], always.token_s[3]], rel=1e-3)
 
 
+def test_a_worker_whose_gpus_are_parted_stands_still_until_the_link_is_back():
+    healthy = serve(machine(2), tensor=2, **FEW).makespan_s
+    cut = f"0-switch@{healthy / 2}s.."
+    delayed = serve(machine(2, cut_links=f"{cut}{healthy / 2 + 1}s"), tensor=2, **FEW)
+    assert delayed.makespan_s == approx(healthy + 1, abs=healthy / 8)  # the iteration under way still ends
+    with pytest.raises(el.InputError, match="part the worker on GPUs 0-1 for good"):
+        serve(machine(2, cut_links=cut), tensor=2, **FEW)
+
+
 @pytest.mark.parametrize(("prefill_tensor", "tensor"), [(1, 1), (2, 1), (1, 2), (2, 2)])
 def test_a_cache_moves_as_writes_over_the_links(prefill_tensor, tensor):
     keys = {"tensor": tensor, "prefill_workers": 1, "prefill_tensor": prefill_tensor, "prompt": 1000, "output": 2}
