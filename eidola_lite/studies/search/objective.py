@@ -29,13 +29,13 @@ class Objective:
     @classmethod
     def of(cls, name: str, within: Any) -> Objective:
         """Read `within`: a share or a time, limits such as `token_s=50ms`, several of these, or a mapping of limits."""
-        if isinstance(within, Mapping):
-            pairs = list(within.items())
+        if isinstance(within, str):
+            parts = [part.rpartition("=") for part in within.split(",")]
+            pairs = [(metric.strip(), value) for metric, _, value in parts]
         else:
-            parts = within.split(",") if isinstance(within, str) and "=" in within else [within] * (within is not None)
-            pairs = [part.split("=", 1) if isinstance(part, str) and "=" in part else (None, part) for part in parts]
-        times = [Target.of(value, "within") for metric, value in pairs if metric is None]
-        limits = tuple(_limit(str(metric).strip(), value) for metric, value in pairs if metric is not None)
+            pairs = list(within.items()) if isinstance(within, Mapping) else [("", within)] * (within is not None)
+        times = [Target.of(value, "within") for metric, value in pairs if not metric]
+        limits = tuple(_limit(str(metric), value) for metric, value in pairs if metric)
         if len(times) > 1:
             raise InputError("within takes one share or time, beside any limits on metrics such as token_s=50ms")
         return cls(name, times[0] if times else None, limits)

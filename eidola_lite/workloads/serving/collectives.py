@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 from eidola_lite.profiles import Collective, Phase, Profile, Workload
 from eidola_lite.profiles.data import ProfileData
@@ -69,8 +70,8 @@ class WorkerCollectives:
 
     def _dispatch_and_combine_s(self, mode: str, tokens: int) -> float:
         served, layer = self._served, self._with_experts
-        sizes = {"experts": served.model.experts, "experts_per_token": served.model.experts_per_token}
-        sizes["hidden"] = served.shard.of(layer).expert_hidden
+        sizes: dict[str, Any] = {"hidden": served.shard.of(layer).expert_hidden, "experts": served.model.experts}
+        sizes["experts_per_token"] = served.model.experts_per_token
 
         def step_s(step: str) -> float:
             return self._time_of(moe_exchange(step, mode, tokens, group=self._mesh.gpus, **sizes))

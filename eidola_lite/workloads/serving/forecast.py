@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from eidola_lite.catalog import Accelerator
@@ -135,5 +135,8 @@ class SteadyState:
 
     def seconds(self, software: Mapping[str, float]) -> float:
         plan, card = self._plan, self._card.with_figures(software=software)
-        pools = [each for pool in plan.meshes for each in (WorkerForecast(plan, pool, card), pool.workers)]
-        return DeploymentForecast(*pools).metrics(plan.requests.users, plan.requests.rate)[self._metric]  # type: ignore[arg-type]
+        decoder, *prefillers = (WorkerForecast(plan, pool, card) for pool in plan.meshes)
+        whole = DeploymentForecast(decoder, decoder.pool.workers)
+        for prefiller in prefillers:
+            whole = replace(whole, prefiller=prefiller, prefill_workers=prefiller.pool.workers)
+        return whole.metrics(plan.requests.users, plan.requests.rate)[self._metric]

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import product
+from operator import attrgetter
 from typing import Any
 
 from eidola_lite.errors import InputError
@@ -23,7 +24,7 @@ from eidola_lite.workloads.transformer.keys import tensor_widths
 
 _WIDEST_TENSOR, _WIDEST_WITH_DATA = 16, 4
 _PREFILL_SHAPES = 3
-"""So many of the prefill workers' shapes that take most prompts for each GPU are tried, with the quickest."""
+"""So many of the prefill workers' shapes that take most prompts for each GPU are tried, and two more."""
 _HEADROOMS = (0.9, 1.0, 1.3, 2.0)
 """Prefill workers are tried in the numbers that can take these multiples of the prompts that come."""
 _MOST_WORKERS_IN_A_RATIO, _MOST_USERS = 8, 16_384
@@ -62,7 +63,7 @@ class ServingLayouts:
                 if shape in self._memory:
                     yield self._layout(dict(zip(SIZES[1:], shape)), {}, shape)
                 continue
-            for prefiller in [None] * may_share + prefillers:
+            for prefiller in [None, *prefillers] if may_share else prefillers:
                 yield from self._deployments(decoder, prefiller)
 
     def _shapes(self, prefix: str) -> list[tuple[int, ...]]:
@@ -70,7 +71,7 @@ class ServingLayouts:
         model, gpus = self._serving.model, len(self._where.gpus)
         tensor, data, expert = (count_of(self._given, prefix + name) for name in SIZES[1:])
         sizes = {2**power for power in range(gpus.bit_length())} | {gpus, expert or 1}
-        shapes = []
+        shapes: list[tuple[int, ...]] = []
         for width in [tensor] if tensor else [each for each in tensor_widths(model) if each <= _WIDEST_TENSOR]:
             is_wide = model.has_experts and (tensor or width <= _WIDEST_WITH_DATA)
             groups = sorted({1, *(size // width for size in sizes if is_wide and size % width == 0)})
@@ -90,14 +91,16 @@ class ServingLayouts:
                 return WorkerForecast(plan, pool, card, _Roughly(mesh, pool.served_on(card), topology, self._time_of))
         return None
 
-    def _prefillers(self) -> list[Any]:
+    def _prefillers(self) -> list[WorkerForecast]:
         if str(self._given.get("prefill_workers")) == "0":
             return []
-        workers = [worker for worker in map(self._worker, self._shapes(PREFILL)) if worker]
-        workers = [worker for worker in workers if worker.pool.size < len(self._where.gpus)]
+        possible = map(self._worker, self._shapes(PREFILL))
+        workers = [each for each in possible if each and each.pool.size < len(self._where.gpus)]
+        if not workers:
+            return []
         thriftiest = sorted(workers, key=lambda each: -each.prompts_per_s / each.pool.size)[:_PREFILL_SHAPES]
-        extremes = (sorted(workers, key=key)[:1] for key in (lambda each: each.prefill_s, lambda each: each.pool.size))
-        return list(dict.fromkeys([*thriftiest, *next(extremes), *next(extremes)]))
+        quickest, smallest = min(workers, key=attrgetter("prefill_s")), min(workers, key=attrgetter("pool.size"))
+        return list(dict.fromkeys([*thriftiest, quickest, smallest]))
 
     def _deployments(self, decoder: WorkerForecast, prefiller: WorkerForecast | None) -> Iterator[ServingLayout]:
         """Try the numbers of workers. With a load of its own choice, only the best ratio of the two kinds counts."""

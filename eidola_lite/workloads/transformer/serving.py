@@ -186,8 +186,8 @@ class Serving:
         if mesh.expert == 1:
             return [*experts]
         # Tokens go out in the GEMMs' type and come back in 16 bits. Each GPU of a tensor group sends its own part.
-        back_bytes = tokens * self._shard.of(layer).expert_hidden * served.item * self.model.experts_per_token
-        back_bytes /= mesh.tensor
+        token_bytes = self._shard.of(layer).expert_hidden * served.item
+        back_bytes = tokens * token_bytes * self.model.experts_per_token / mesh.tensor
         narrowing = number_bytes(served.arithmetic(layer.precisions.experts)) / served.item
         mean = back_bytes / mesh.expert
         there, back = all_to_alls("expert", [mean * each * narrowing for each in self.loads], mean * load)
