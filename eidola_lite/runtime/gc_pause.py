@@ -15,3 +15,15 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def survivors_left_alone() -> Iterator[None]:
+    """Search only what is allocated from now on. Beside a million designs, a run would else take twice as long."""
+    was_frozen = gc.get_freeze_count() > 0
+    gc.freeze()
+    try:
+        yield
+    finally:
+        if not was_frozen:
+            gc.unfreeze()

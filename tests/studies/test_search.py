@@ -110,7 +110,6 @@ def test_a_metric_among_the_designs_that_keep_up(brute_force, metric, pick):
 @pytest.fixture
 def long_at_once(monkeypatch):
     monkeypatch.setattr("eidola_lite.studies.search.pruning.LONG_SEARCH", 0)
-    monkeypatch.setattr("eidola_lite.studies.search.pruning.FEWEST_RUNS", 0)
 
 
 def test_a_long_search_ends_within_its_gap_of_brute_force(brute_force, long_at_once):

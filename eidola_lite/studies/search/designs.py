@@ -17,6 +17,7 @@ from typing import Any
 
 from eidola_lite import units
 from eidola_lite.errors import InputError, counted, listed, quoted
+from eidola_lite.runtime.gc_pause import collector_paused
 from eidola_lite.runtime.progress import progress
 from eidola_lite.simulation import simulate
 from eidola_lite.specs import TOPOLOGY_KEYS, load_profile, load_topology
@@ -179,7 +180,7 @@ class Designs:
         """`names` has, for each setup, those of its parts that differ from setup to setup."""
         places = itertools.product(*(axis.scales for axis in self.space.axes))
         tasks = [Task(setup, place, seed) for setup, place in itertools.product(range(len(names)), places)]
-        with progress("Sizing up designs") as bar:
+        with progress("Sizing up designs") as bar, collector_paused():
             for done, task in enumerate(tasks):
                 try:
                     designs = self._designs_of(task, names[task.setup] | self.space.entries(task.place))
@@ -205,12 +206,11 @@ class Designs:
             return [Design(Variant(task, settings, work, machine, bill, total(bill), 1))]
         luck = max(1 - units.number(work.arguments.get("jitter") or 0, "jitter"), 0)
         # Layouts, memory and kernels don't depend on the links, so machines of the same GPUs and nodes share them.
-        key = repr(work), tuple(machine.network.accelerators.items()), machine.network.servers.node_of.tobytes()
+        nodes = machine.network.servers.node_of[: len(machine.gpus)]
+        key = repr(work), tuple(machine.network.accelerators.items()), nodes.tobytes()
         if key not in self._shared:
-            self._shared[key] = (
-                layouts_by_kin(work.name, work.arguments, machine) if self.has_layouts else [Kin([{}])],
-                {},
-            )
+            kins = layouts_by_kin(work.name, work.arguments, machine) if self.has_layouts else [Kin([{}])]
+            self._shared[key] = kins, {}
         kins, candidates = self._shared[key]
         if not kins:
             raise InputError(f"no layout of {work.name} suits {len(machine.gpus):,} GPUs with the keys that are set")

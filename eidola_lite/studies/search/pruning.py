@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
+from eidola_lite.runtime.gc_pause import collector_paused, survivors_left_alone
 from eidola_lite.studies.measures.margins import LEVEL
 from eidola_lite.studies.measures.metrics import metric_named, own_ranking
 from eidola_lite.studies.measures.row import OK
@@ -22,10 +23,10 @@ MOST_GAP = 0.02
 """A long search leaves the layouts that could beat a simulated one by no more than this share."""
 LONG_SEARCH = 250_000
 """A search is *long* once its runs' phases, each times the GPUs of its machine, add up to this."""
-FEWEST_RUNS = 4
-"""And it has made so many, so that its table shows the best among its near rivals."""
 MOST_RUNS = 100
 """If the bounds miss what slows the runs, such as a straggler, a long search leaves a variant after so many."""
+_TRAFFIC_KEYS = ("pipeline", "schedule", "expert", "sharding", "expert_overlap")
+"""Layouts that agree in these contend alike, and so miss their bounds by about as much."""
 _ANY_MARGIN = 1e9
 _UNBOUNDED_AT_ONCE = 16
 """Designs without a bound all run, so each worker is handed this many and need not wait for the others."""
@@ -35,13 +36,14 @@ class _Open(NamedTuple):
     """An entry in the heap of open designs. Cheap ones come first, as only they rule out others on cost and time."""
 
     outlay: float
-    least_pace: float
+    pace: float
+    """Its bound; or more, once a layout like it has missed its own."""
     number: int
     design: Design
 
 
 class Pruning:
-    """Where a search stands. A design that fits is *open* until it is tried, fails or is ruled out."""
+    """Where a search stands. A design is *open* until it is tried, fails, is ruled out or is found too large."""
 
     def __init__(self, objective: Objective, designs: Designs, runner: Runner, *, exhaustive: bool) -> None:
         self.objective, self._runner, self._exhaustive = objective, runner, exhaustive
@@ -70,10 +72,15 @@ class Pruning:
         Idle workers run ahead. A run whose design is ruled out meanwhile is not counted, so that the answer is the
         same with any number of them.
         """
+        self._most_promising()  # which makes most of the designs and their bounds
+        with survivors_left_alone():
+            self._run_until_closed()
+
+    def _run_until_closed(self) -> None:
         width = self._runner.workers.width
         while design := self._most_promising():
             if design.task not in self._runner.rows:
-                ready = [entry for entry in self._open if entry.design.is_ready]
+                ready = [entry for entry in self._open if entry.design.is_ready and entry.design.fits]
                 ahead = [entry.design for entry in heapq.nsmallest(width * _UNBOUNDED_AT_ONCE, ready)]
                 if design.candidate or not self.tried:
                     ahead = [each for each in ahead if not self._beaten_by(each)][:width]
@@ -92,13 +99,10 @@ class Pruning:
 
     def _add(self, designs: list[Design]) -> None:
         for design in designs:
-            if design.fits:
-                entry = _Open(self.objective.outlay(design), design.least_pace, next(self._numbers), design)
-                heapq.heappush(self._open, entry)
-            else:
-                self.too_large.append(design)
-                self.left_out["memory"] += 1
+            entry = _Open(self.objective.outlay(design), design.least_pace, next(self._numbers), design)
+            heapq.heappush(self._open, entry)
 
+    @collector_paused()
     def _most_promising(self) -> Design | None:
         """Find the first open design that is worth a run. Its bound is tightened only while it is first."""
         while self._open:
@@ -108,19 +112,29 @@ class Pruning:
                 gap = 0 if self.objective.rules_out(rival, design) else 1 - design.least_pace / rival.pace
                 self.left_out["bound" if gap <= 0 else "tie" if gap <= LEVEL else "unlikely"] += design.count
                 self.gap = max(self.gap, gap)
+            elif not design.fits:
+                self.too_large.append(heapq.heappop(self._open).design)
+                self.left_out["memory"] += 1
             elif design.is_ready:
-                return design
+                if (expected := self._expected_pace(design)) <= self._open[0].pace:
+                    return design
+                heapq.heapreplace(self._open, self._open[0]._replace(pace=expected))
             else:
                 refined = design.refined()  # first, so that it stays open if Ctrl-C comes meanwhile
                 heapq.heappop(self._open)
                 self._add(refined)
         return None
 
+    def _expected_pace(self, design: Design) -> float:
+        """Guess a design's pace from the runs of layouts like it. This sets only the order, in which good runs pay."""
+        alike = (each for each in self.tried if each.least_s and _traffic_of(each) == _traffic_of(design))
+        return design.least_pace * min((each.row.time_s / each.least_s for each in alike), default=1)
+
     def _beaten_by(self, design: Design) -> Design | None:
         """Find the fastest simulated design that makes this one not worth a run."""
         if len(self.tried) < 2:  # the answer needs a second design, to say by how much the best wins
             return None
-        is_long = self._effort >= LONG_SEARCH and len(self.tried) >= FEWEST_RUNS and not self._exhaustive
+        is_long = self._effort >= LONG_SEARCH and not self._exhaustive
         margin = 0.0
         if is_long and self._runs[design.variant]:  # each machine that might gain anything gets a row
             margin = MOST_GAP if self._runs[design.variant] < MOST_RUNS else _ANY_MARGIN
@@ -141,3 +155,7 @@ class Pruning:
         self.tried.append(design)
         self._runs[design.variant] += 1
         self._effort += design.row.phases * len(design.variant.machine.gpus)
+
+
+def _traffic_of(design: Design) -> list[object]:
+    return [design.variant, *(value for key, value in design.layout if key in _TRAFFIC_KEYS)]

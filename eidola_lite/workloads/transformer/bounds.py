@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, lru_cache
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from operator import mul
 from typing import Any, NamedTuple
 
@@ -115,7 +115,9 @@ def replicated_step_s(job: Training, topology: Topology) -> float:
     if not recipe.overlap or not isinstance(recipe.schedule, str):
         return 0.0
     # Weights are gathered during the first turn through each chunk, and gradients reduced during the last.
-    hiding = 1 if len(schedule.chunks_of[0]) == 1 else 2 * job.mesh.pipeline
+    hiding = 1
+    if len(schedule.chunks_of[0]) > 1:  # a round of microbatches takes each chunk before the next
+        hiding = job.mesh.pipeline * (2 if schedule.is_mirrored or job.microbatches % job.mesh.pipeline else 1)
     passes = _layer_times(job, topology)
     microbatch_s = sum(map(mul, layers, map(min, passes.both_ways_s, passes.paired_s)))
     return gathers_s + reductions_s + max(microbatches - hiding, 0) * microbatch_s
@@ -169,6 +171,13 @@ def _pass_times(block: Training, has_pairs: bool, gpus: tuple[int, ...], times: 
     return found
 
 
+class _SlotPlan(NamedTuple):
+    visits: list[tuple[Visit, Visit | None]]
+    """Each with the one that follows it."""
+    quiet_s: float | None
+    """Its length while the replicas' stream is idle, if it gives that stream nothing to do."""
+
+
 class _StageClock:
     """The first GPU of a stage, as it goes through its slots. It has a main stream, and one for the replicas."""
 
@@ -204,7 +213,25 @@ class _StageClock:
             self._lengths_s[key] = self._watch(operations, drains)
         return self._lengths_s[key]
 
-    def work(self, visit: Visit, following: Visit | None) -> None:
+    def prepare(self, visits: Sequence[Visit], after: Sequence[Visit]) -> _SlotPlan:
+        """Plan a slot of these visits, which those `after` follow."""
+        pairs = list(zip_longest(visits, [*visits[1:], *after[:1]]))
+        if any(each.gathers or each.reductions for each in (*visits, *after[:1])):
+            return _SlotPlan(pairs, None)
+        return _SlotPlan(pairs, sum(self._length_s(id(each.operations), each.operations) for each in visits))
+
+    def take(self, slot: _SlotPlan) -> float:
+        """Go through a slot, and give the time at which it sends its results."""
+        if slot.quiet_s is not None and self.stream_s <= self.now_s:
+            self.now_s += slot.quiet_s
+            return self.now_s
+        for visit, following in slot.visits:
+            self._work(visit, following)
+            sent_s = self.now_s
+            self._reduce(visit)
+        return sent_s
+
+    def _work(self, visit: Visit, following: Visit | None) -> None:
         """Wait for a visit's weights, fetch those of the following one, and run its operations beside the traffic."""
         self.now_s = max(self.now_s, self._fetched_s)
         if following:
@@ -225,7 +252,7 @@ class _StageClock:
             drains = [Drain(0.0, parts / _PARTS * alone_s, units=self._watch.units)]
             self.now_s += self._length_s((id(operations), "backlog", parts), operations, drains)
 
-    def reduce(self, visit: Visit) -> None:
+    def _reduce(self, visit: Visit) -> None:
         if not self._overlap:
             self.now_s += self._length_s(id(visit.reductions), visit.reductions)
         elif visit.reductions:
@@ -240,6 +267,8 @@ class _StageClock:
 class _SlotFacts(NamedTuple):
     """What the walk needs of an entry in a schedule's order."""
 
+    kind: int
+    """Alike slots of a stage have the same number."""
     tasks: tuple[TurnKind, ...]
     next_tasks: tuple[TurnKind, ...]
     """Those of the stage's next slot, if there is one."""
@@ -252,15 +281,16 @@ class _SlotFacts(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _slot_facts(schedule: PipelineSchedule) -> list[_SlotFacts]:
-    rows = []
-    for row in schedule.rows:
+    rows, numbers = [], dict[object, int]()
+    for stage, row in enumerate(schedule.rows):
         tasks, steady, forward_turns = [*map(schedule.tasks, row), ()], [], 0
         for slot in row:
             forward_turns += slot[0].kind == FORWARD
             steady.append((forward_turns - 1) // schedule.chunks == OUTLINE_ROUNDS - 2)
         received = [sum(turn.result in schedule.arrivals for turn in slot) for slot in row]
         begins = [now and not before for now, before in zip(steady, [False, *steady])]
-        rows.append(map(_SlotFacts, tasks, tasks[1:], received, steady, begins))
+        kinds = [numbers.setdefault((stage, *pair), len(numbers)) for pair in pairwise(tasks)]
+        rows.append(map(_SlotFacts, kinds, tasks, tasks[1:], received, steady, begins))
     return [next(rows[entry.stage]) for entry in schedule.order]
 
 
@@ -276,10 +306,9 @@ class _OutlineWalk:
         self._shared = [alike.setdefault(tuple(map(each.collective, probes)), (each, {})) for each in self.watches]
         self._receiving_s = [watch(self._work.on_receiving()) for watch, _ in self._shared]
         self._sending_s = cache(self._new_sending_s)
+        self._plans: dict[int, _SlotPlan] = {}
 
     def _new_sending_s(self, sender: int, receiver: int) -> float:
-        if sender == receiver:
-            return 0.0
         mesh = self._job.mesh
         latency_s, byte_s = self._times.sending(mesh.gpus_of(sender), mesh.gpus_of(receiver))
         return latency_s + byte_s * self._job.hidden_bytes / mesh.tensor
@@ -292,19 +321,19 @@ class _OutlineWalk:
             clock.fetch(visits_of(schedule.tasks(row[0]))[0])
         sent: list[tuple[int, float]] = []
         for (stage, _, after), slot in zip(schedule.order, _slot_facts(schedule)):
-            clock, visits = clocks[stage], visits_of(slot.tasks)
-            for sender, sent_s in (sent[earlier] for earlier in after):
-                clock.now_s = max(clock.now_s, sent_s + self._sending_s(sender, stage))
+            clock = clocks[stage]
+            for earlier in after:
+                sender, sent_s = sent[earlier]
+                if sender != stage:
+                    clock.now_s = max(clock.now_s, sent_s + self._sending_s(sender, stage))
             if slot.begins_steady:
                 clock.stream_idle_s = clock.stream_s - clock.traffic_s
                 clock.skip(skipped_s if stage == skipping else 0.0)
             began_s, traffic_before_s = clock.now_s, clock.traffic_s
             clock.now_s += slot.received * self._receiving_s[stage]
-            for visit, following in zip_longest(visits, [*visits[1:], *visits_of(slot.next_tasks)[:1]]):
-                clock.work(visit, following)
-                worked_s = clock.now_s
-                clock.reduce(visit)
-            sent.append((stage, worked_s))
+            if slot.kind not in self._plans:
+                self._plans[slot.kind] = clock.prepare(visits_of(slot.tasks), visits_of(slot.next_tasks))
+            sent.append((stage, clock.take(self._plans[slot.kind])))
             if slot.is_steady:
                 clock.round_s += clock.now_s - began_s
                 clock.round_traffic_s += clock.traffic_s - traffic_before_s

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from eidola_lite import units
@@ -102,11 +102,12 @@ def _named(name: Any) -> Model:
     raise InputError(f"{unknown('model', name, MODELS)} The path of a config.json works too")
 
 
-def tensor_widths(model: Model) -> list[int]:
+@lru_cache(maxsize=64)
+def tensor_widths(model: Model) -> tuple[int, ...]:
     """Each GPU gets whole heads, and either whole KV heads or a copy of one."""
     widths = divisors(math.gcd(*(mixer.heads for mixer in model.mixers)) or model.hidden)
     kv_heads = {mixer.kv_heads for mixer in model.mixers}
-    return [each for each in widths if all(count % each == 0 or each % count == 0 for count in kv_heads)]
+    return tuple(each for each in widths if all(count % each == 0 or each % count == 0 for count in kv_heads))
 
 
 def widest_tensor(model: Model, room: int) -> int:
