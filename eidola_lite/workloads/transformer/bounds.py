@@ -103,24 +103,34 @@ def _paired_shares(model: Model, schedule: PipelineSchedule) -> list[float]:
 
 
 def replicated_step_s(job: Training, topology: Topology) -> float:
-    """The first stage's traffic with its replicas takes one stream, and hides behind only some of the microbatches."""
-    recipe, layers, schedule = job.recipe, job.holdings[0].layers, job.outline
-    watch, held = Stopwatch(collective_times(topology), job.mesh, 0, job.card), job.experts_held[0] / job.shard.experts
+    """The first stage's traffic with its replicas, which takes one stream, and then its update."""
+    watch, passes = Stopwatch(collective_times(topology), job.mesh, 0, job.card), _layer_times(job, topology)
+    recipe, layers, held = job.recipe, job.holdings[0].layers, job.experts_held[0] / job.shard.experts
     states = [State(job, each.common_parameters, each.expert_parameters * held) for each in job.layer_shards]
-    microbatches = job.microbatches / (2 if schedule.is_mirrored else 1)
+    microbatches = job.microbatches / (2 if job.outline.is_mirrored else 1)
     gathers_s = sum(count * watch(state.gathers()) for count, state in zip(layers, states))
     reductions_s = sum(count * watch(state.reductions(is_final=False)) for count, state in zip(layers, states))
-    if recipe.shards("gradients"):
-        return gathers_s * (2 * microbatches if recipe.shards("parameters") else 1) + reductions_s * microbatches
-    if not recipe.overlap or not isinstance(recipe.schedule, str):
-        return 0.0
-    # Weights are gathered during the first turn through each chunk, and gradients reduced during the last.
-    hiding = 1
-    if len(schedule.chunks_of[0]) > 1:  # a round of microbatches takes each chunk before the next
-        hiding = job.mesh.pipeline * (2 if schedule.is_mirrored or job.microbatches % job.mesh.pipeline else 1)
-    passes = _layer_times(job, topology)
-    microbatch_s = sum(map(mul, layers, map(min, passes.both_ways_s, passes.paired_s)))
-    return gathers_s + reductions_s + max(microbatches - hiding, 0) * microbatch_s
+    # In 1F1B every chain of turns ends on the first stage.
+    ends_s = [_busiest_stage_s(job, passes) if recipe.schedule == "1f1b" else 0.0]
+    if recipe.shards("parameters"):
+        ends_s.append((2 * gathers_s + reductions_s) * microbatches)
+    elif recipe.shards("gradients"):  # no gradient is there before a microbatch has gone through the whole model
+        first_s = min(passes.forward_s[:-1]) * len(job.model.layers)
+        ends_s.append(max(gathers_s * recipe.overlap, first_s) + reductions_s * microbatches)
+    if recipe.overlap and isinstance(recipe.schedule, str):
+        microbatch_s = sum(map(mul, layers, map(min, passes.both_ways_s, passes.paired_s)))
+        ends_s.append(gathers_s + reductions_s + max(microbatches - _hiding(job), 0) * microbatch_s)
+    return max(ends_s) + watch(State.of(job, job.holdings[0]).update(0))
+
+
+def _hiding(job: Training) -> int:
+    """How many microbatches' work can run beside the first stage's first gathers and its last reductions.
+
+    Those belong to the first and the last turn through each chunk, and a round of microbatches takes a chunk in turn.
+    """
+    if len(job.outline.chunks_of[0]) == 1:
+        return 1
+    return job.mesh.pipeline * (2 if job.outline.is_mirrored or job.microbatches % job.mesh.pipeline else 1)
 
 
 def _one_block(job: Training) -> Training:
