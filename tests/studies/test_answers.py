@@ -184,7 +184,4 @@ def test_a_long_answer_is_ranked_by_all_its_tokens_and_not_by_those_played():
     serving = "llm_inference:layers=1,hidden=1024,heads=8,vocabulary=1000,prompt=4096,output=1000"
     slow, fast = runs = el.compare(serving, ["1xA100", "1xH100"])
     assert runs.table.speed_up[1] == pytest.approx(slow.metrics["total_s"] / fast.metrics["total_s"])
-    table = el.what_if(fast).set_index("change")
-    assert table.saved_s.tolist() == pytest.approx((fast.makespan_s - table.makespan_s).tolist())
-    # The prefill computes, and the thousand later tokens mostly read weights.
-    assert table.total_saved_share["twice the compute"] < table.saved_share["twice the compute"]
+    assert "mostly from memory" in runs.explain()  # the thousand later tokens read weights

@@ -82,11 +82,6 @@ def where_time_goes(run: Showing) -> dict[str, float]:
     metrics = run.metrics
     if own_ranking(metrics):
         return {f"{CAUSES_IN_WORDS.get(term, term)} in a request": time for term, time in run.terms.items()}
-    if "total_s" in metrics:  # the terms are those of a sample, which is mostly the prefill
-        return {
-            "the prefill": metrics["first_token_s"],
-            "the later tokens": metrics["total_s"] - metrics["first_token_s"],
-        }
     exposed = {name: time for name, time in metrics.items() if name.startswith("exposed_")}
     if not exposed:
         return {_TERMS.get(term, term): time for term, time in run.terms.items()}

@@ -30,8 +30,8 @@ _MORE_IS_BETTER = ("mfu", "fits", "keeps_up", "tokens")
 
 
 def whole_time_s(makespan_s: float, metrics: Figures) -> float:
-    """What runs are ranked by: the makespan, or `total_s` for work of which only a sample is played."""
-    return metrics.get("total_s", makespan_s)
+    """A run's time: its makespan, or for a queue the mean time of a request."""
+    return metrics.get("total_s", makespan_s) if own_ranking(metrics) else makespan_s
 
 
 def own_ranking(*runs: Figures) -> str | None:

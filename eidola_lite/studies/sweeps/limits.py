@@ -96,8 +96,6 @@ def find_limit(
         survey = PointSurvey(plan, runner, metric)
         [line] = survey.lines
         survey.visit((line, x) for x in survey.axis.scales)
-        if survey.metric is None and any("total_s" in point.metrics for point in line.good):
-            survey.metric = "total_s"  # the makespan is that of a sample
         goal = _Goal(Target.of(target, "target", survey.metric or "makespan_s"), line.good)
         survey.narrow(lambda _: goal.is_met)
         document: dict[str, Any] = survey.inputs("limit", study_inputs(find_limit, arguments, plan.space)) | {
