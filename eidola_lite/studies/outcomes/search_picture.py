@@ -13,7 +13,7 @@ from eidola_lite.display import style
 from eidola_lite.display.colours import GREY
 from eidola_lite.display.names import heading
 from eidola_lite.plots.bars import Bar, axes_for_bars, side_by_side
-from eidola_lite.studies.measures.metrics import show_metric
+from eidola_lite.studies.measures.metrics import own_ranking, show_metric
 from eidola_lite.studies.outcomes.tables import Document, Record, best_of_each_variant, labels, ranking_metric
 from eidola_lite.studies.summary import Picture
 
@@ -32,6 +32,8 @@ def pictures(document: Document) -> dict[str, Picture]:
     if has_costs:
         caption = "Cost against time. No design on the front is beaten in both."
         found["cost"] = Picture(caption, partial(_pareto, document))
+    if found and own_ranking(*(design["metrics"] for design in document["designs"])):
+        return found  # its designs serve different loads, so their times don't compare
     caption = "The time of the best designs, split by its causes on the critical path."
     return found | {"terms": Picture(caption, partial(_best, document, None))}
 

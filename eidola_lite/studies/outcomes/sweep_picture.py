@@ -51,7 +51,7 @@ def _against_parameter(document: Document) -> dict[str, Picture]:
         return {"metric": picture(f"Each alternative's {heading(str(metric))}.", _contested_metric)}
     if document["alternatives"] and not second:
         return {"terms": picture("The time that each alternative saves.", _gains)}
-    terms = {"terms": picture("The time, split by its causes on the critical path.", _terms)}
+    terms = {"terms": picture("The time, split by its causes.", _terms)}
     if second:
         terms = {"terms": picture("What leads at each pair of values.", _regimes)}
     if not metric or document["alternatives"]:
@@ -165,9 +165,10 @@ def _text(metric: str, value: float) -> str:
 
 
 def _terms(ax: Axes, document: Document, rows: list[Record], axis: Axis) -> None:
-    xs, makespans = _positions(axis, rows), _column(rows, "makespan_s")
+    whole = "total_s" if PER_USER in rows[0] else "makespan_s"  # the terms of a queue are those of one request
+    xs, makespans = _positions(axis, rows), _column(rows, whole)
     look = {"linestyle": "none", "marker": "_", "ms": 14} if axis.unit == "label" else {"linestyle": "--"}
-    ax.plot(xs, makespans, color=style.ink(), linewidth=0.9, label="makespan", **look)
+    ax.plot(xs, makespans, color=style.ink(), linewidth=0.9, label=heading(whole), **look)
     for name, look in _curve_looks(document, rows, axis).items():
         times, error = _column(rows, f"{name}_s"), np.nan_to_num(_column(rows, f"{name}_ci_s"))
         times[times <= 0] = np.nan
