@@ -18,6 +18,7 @@ _HEADINGS = {
     "tokens_per_s_per_gpu": "tokens/s per GPU",
     "tokens_per_s_per_user": "tokens/s per user",
     "requests_per_s": "requests a second",
+    "arrivals_per_s": "arrivals a second",
     "keeps_up": "keeps up with arrivals",
     "first_token_p99_s": "first token, 99th percentile",
     "token_p99_s": "later token, 99th percentile",

@@ -20,6 +20,15 @@ def test_a_comparison_names_the_cause_in_a_request():
     assert "mostly from all-reduce in a request" in comparison.explain()
 
 
+def test_machines_that_keep_up_with_the_same_arrivals_are_ranked_by_a_requests_time():
+    work = el.workloads.llm_serving(**SMALL, **KEYS, tensor=2, rate=5)
+    comparison = el.compare(work, MACHINES[::-1], workers=1)
+    assert comparison.best is comparison.results[1]
+    assert "time in all" in comparison.explain()
+    found = el.search(el.workloads.llm_serving(**SMALL, **KEYS, rate=5), machine(2), over="layout", workers=1)
+    assert [found.best["settings"][f"workload.{key}"] for key in ("workers", "tensor", "prefill_workers")] == [1, 1, 0]
+
+
 def test_a_sweep_over_users_draws_a_curve_for_each_machine():
     swept = el.sweep(WORK, MACHINES, vary="workload.concurrency=1+8", workers=1)
     ax = swept.plot()
@@ -31,7 +40,7 @@ def test_a_sweep_over_users_draws_a_curve_for_each_machine():
 def test_curves_are_compared_at_equal_speeds_for_the_users():
     """On logarithmic axes, 20 tokens a second lies halfway between 40 and 10."""
     document = el.sweep("handoff", "pair", vary="topology.bandwidth_scale=1+2", workers=1).to_dict()
-    document["parameters"][0]["name"] = load = "workload.concurrency"
+    document["parameters"][0]["name"] = load = "workload.concurrency"  # its scales are 1 and 2
     lines = {"a": [(40, 100), (10, 900)], "b": [(25, 50), (16, 200)]}
     document["alternatives"] = list(lines)
     document["runs"] = [

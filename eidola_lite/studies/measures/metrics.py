@@ -36,7 +36,10 @@ def whole_time_s(makespan_s: float, metrics: Figures) -> float:
 
 def own_ranking(*runs: Figures) -> str | None:
     """The metric that ranks these runs, if their makespans cannot: a queue's says only for how long it was watched."""
-    return "tokens_per_s_per_gpu" if all("tokens_per_s_per_user" in metrics for metrics in runs) else None
+    if not all("tokens_per_s_per_user" in metrics for metrics in runs):
+        return None
+    # All that keep up with the same arrivals serve as many tokens, so there the time of a request decides.
+    return "total_s" if all("arrivals_per_s" in metrics for metrics in runs) else "tokens_per_s_per_gpu"
 
 
 def is_more_better(name: str) -> bool:

@@ -33,7 +33,8 @@ def serving_curves(document: Document) -> dict[str, list[CurvePoint]]:
         return {}
     runs: dict[str, dict[float, list[Record]]] = {}
     for row in document.get("runs", ()):
-        if row.get(PER_USER) and row["alternative"] in (document["alternatives"] or [AS_GIVEN]):
+        is_asked = row[axis.name] in axis.scales  # the others only narrow a crossover down
+        if is_asked and row.get(PER_USER) and row["alternative"] in (document["alternatives"] or [AS_GIVEN]):
             parts = [row["alternative"]] if document["alternatives"] else []
             parts += [row["condition"]] if row["condition"] != AS_GIVEN else []
             parts += [f"{each.name}={each.show(row[each.name])}" for each in second]

@@ -95,7 +95,7 @@ def _serving_curves(document: Document, curves: dict[str, list[CurvePoint]], ax:
     named: list[Floats] = []
     for point, number in points:  # a load is named only where there is room for it
         place = ax.transLimits.transform((point.per_user, point.per_gpu))
-        if point.load in axis.scales and all((abs(place - other) > _LABEL_ROOM).any() for other in named):
+        if all((abs(place - other) > _LABEL_ROOM).any() for other in named):
             text = ax.annotate(axis.show(point.load), (point.per_user, point.per_gpu), (4, 3), "data", "offset points")
             text.set(size=style.SMALL, color=style.series_colour(number))
             named.append(place)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from eidola_lite import units
@@ -14,12 +15,12 @@ from eidola_lite.studies.outcomes.outcome import StudyOutcome
 from eidola_lite.studies.runs.experiment import Experiment
 from eidola_lite.studies.runs.options import RunOptions
 from eidola_lite.studies.runs.runner import Runner, conduct
-from eidola_lite.studies.search.designs import Designs
+from eidola_lite.studies.search.designs import SERVING, Designs
 from eidola_lite.studies.search.document import search_document
 from eidola_lite.studies.search.objective import COST, MAKESPAN, Objective
 from eidola_lite.studies.search.prices import PricesLike, load_prices
 from eidola_lite.studies.search.pruning import Pruning
-from eidola_lite.studies.search.serving import GuidedByForecasts
+from eidola_lite.studies.search.serving import USUAL_AIM, GuidedByForecasts
 from eidola_lite.studies.space.repeating import study_inputs
 from eidola_lite.studies.space.space import Parameters
 from eidola_lite.units.arguments import boolean
@@ -90,8 +91,9 @@ def search(
     given = study_inputs(search, arguments, designs.space)
 
     def study(runner: Runner) -> StudyOutcome:
-        has_forecasts = all(each.forecast or not each.fits for each in designs.valid)
-        pruning = (GuidedByForecasts if has_forecasts else Pruning)(objective, designs, runner, exhaustive=exhaustive)
+        has_forecasts = designs.has_layouts and all(each.variant.work.name == SERVING for each in designs.valid)
+        aim = replace(objective, name=USUAL_AIM) if has_forecasts and objective.name == MAKESPAN else objective
+        pruning = (GuidedByForecasts if has_forecasts else Pruning)(aim, designs, runner, exhaustive=exhaustive)
         try:
             pruning.complete()
         except KeyboardInterrupt:

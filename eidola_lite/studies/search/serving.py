@@ -13,7 +13,7 @@ MOST_RUNS, FEWEST_RUNS = 16, 5
 """The runs for each variant."""
 _HOPE = 0.05
 """A layout is worth a run if it would win, were its forecast too gloomy by this share."""
-_USUAL_AIM = "tokens_per_s_per_gpu"
+USUAL_AIM = "tokens_per_s_per_gpu"
 
 
 class GuidedByForecasts(Pruning):
@@ -47,7 +47,7 @@ class GuidedByForecasts(Pruning):
         return self.objective.lateness(tried, min(each.pace for each in self.tried))
 
     def _aim(self, metrics: Figures) -> float:
-        name = self.objective.name if self.objective.name in metrics else _USUAL_AIM
+        name = self.objective.name if self.objective.name in metrics else USUAL_AIM
         return badness(name, metrics[name])
 
     def _standing(self, design: Design, tried: list[Design], hope: float) -> tuple[float, float]:

@@ -35,6 +35,7 @@ class Served:
             rate = len(rows["end_s"]) / float(rows["end_s"].max() - rows["arrival_s"][0])
         else:
             rate = self._asked.users / total_s if self._asked.users else self._served_per_s
+        has_rate = not self._asked.users and self._offered_per_s < np.inf
         return {
             "first_token_s": float(rows["first_token_s"].mean()),
             "token_s": float(token_s.mean()) if len(token_s) else 0.0,
@@ -45,6 +46,7 @@ class Served:
             "tokens_per_s_per_user": 1 / float(token_s.mean()) if len(token_s) else 0.0,
             "requests_per_s": rate,
             "keeps_up": not self._is_overloaded,
+            **({"arrivals_per_s": self._offered_per_s} if has_rate else {}),
         }
 
     @cached_property
@@ -107,5 +109,6 @@ def _table(requests: Sequence[Request], measured: slice, reading_s: float) -> di
         table[f"first_token_{cause}_s"] = to_first_s + (reading_s if cause == "host" else 0)
         table[f"token_{cause}_s"] = to_last_s / later
     table["first_token_moving_cache_s"] = moving_s
-    table["first_token_queueing_s"] = (table["first_token_s"] - in_prefill.sum(axis=1) - moving_s - reading_s).clip(0)
+    rest_s = table["first_token_s"] - in_prefill.sum(axis=1) - moving_s - reading_s
+    table["first_token_queueing_s"] = rest_s.round(9).clip(0)
     return table
