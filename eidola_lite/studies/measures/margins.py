@@ -57,7 +57,7 @@ def margin(best: Showing, rival: Showing, metric: str | None = None) -> str:
         change = "" if ratio is None else f", which is {abs(ratio - 1):.1%} {'more' if ratio > 1 else 'less'}"
         why = cause(best, rival) if own_ranking(best.metrics, rival.metrics) and rival.time_s > best.time_s else ""
         return f"gives {theirs} against {ours}{change}" + why
-    slower = f"is {share:.1%} slower" if share < 9 else f"takes {share + 1:,.0f} times as long"
+    slower = f"is {share:.1%} slower" if share < 2 else f"takes {share + 1:,.1f} times as long"
     return slower + ("" if rival.scale_to(best) == 1 else " for the same tokens") + cause(best, rival)
 
 

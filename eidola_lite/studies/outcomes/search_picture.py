@@ -97,6 +97,7 @@ def _name_beside_points(ax: Axes, designs: Sequence[Record], names: Sequence[str
     ax.figure.draw_without_rendering()  # type: ignore[union-attr]
     points = list(zip(*_places(designs)))
     taken = [Bbox([dot, dot]).padded(4 * ax.figure.dpi / 72) for dot in ax.transData.transform(points)]
+    taken += [line.get_window_extent().padded(1) for line in ax.lines if line.get_linestyle() == "--"]
     texts = []
     for point, name in zip(points, names):
         text = ax.annotate(style.wrapped(name, 20), point, (0, 0), "data", "offset points", size=style.SMALL)

@@ -34,6 +34,8 @@ DRAWN = {"sweep": ("within",), "limit": ("metric", "target"), "search": ("cost_u
 """What only its picture reads."""
 TABLES = ("points", "extra_points", "runs", "crossovers", "conditions", "designs", "pareto", "bill")
 _MOST_DESIGNS = 12
+_PLAIN_LAYOUT = (None, 0, 1, "none", "1f1b")
+"""With these values, a key of a layout splits nothing and changes nothing."""
 
 
 def kind_of(document: Document) -> str:
@@ -281,7 +283,8 @@ def labels(
 def differing_settings(document: Document, rows: Sequence[Record], all_searched: bool = True) -> list[Column]:
     """Make a column of each setting in which some designs differ, under its short name. A lone design shows all.
 
-    With `all_searched`, a parameter of several values has one too, even if these designs all have the same.
+    With `all_searched`, a parameter of several values has one too, even if these designs all have the same; and so
+    has each part of a layout that does something.
     """
     searched = {axis.name for axis in axes_of(document) if all_searched and len(axis.scales) > 1}
     shows = {axis.name: axis.show for axis in axes_of(document)}
@@ -293,8 +296,9 @@ def differing_settings(document: Document, rows: Sequence[Record], all_searched:
         column = Column.of(title if short.count(title) == 1 else name, values, shows.get(name, str))
         if len(set(column.texts)) < len(set(values)):  # they differ only in digits that were rounded away
             column = Column.of(column.title, values)
-        # A layout turns some things on whenever it can, so they say nothing that its sizes don't.
-        is_implied = name not in shows and title in ("sequence_parallel", "tensor_overlap")
-        if (len(set(column.texts)) > 1 or len(rows) == 1 or name in searched) and not is_implied:
+        # A layout sets some things the same way whenever it can, so they say nothing that its sizes don't.
+        is_implied = name not in shows and title in ("sequence", "sequence_parallel", "tensor_overlap")
+        is_in_use = all_searched and name not in shows and any(value not in _PLAIN_LAYOUT for value in values)
+        if (len(set(column.texts)) > 1 or len(rows) == 1 or name in searched or is_in_use) and not is_implied:
             columns.append(column)
     return columns

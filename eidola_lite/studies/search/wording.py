@@ -31,7 +31,7 @@ _NEARLY_FULL = 0.95
 def explanation(document: Document) -> str:
     """Say why the best wins, what ties with it, and what was left out."""
     lines = ["Stopped early: this is the best so far."] if document["interrupted"] else []
-    lines += [*document["notes"], _why(document), *_ties(document), *_close_calls(document), _tally(document)]
+    lines += [_why(document), *_ties(document), *_close_calls(document), *document["notes"], _tally(document)]
     return "\n".join([*lines, f"Costs are in {document['cost_unit']}."] if costs_matter(document) else lines)
 
 
@@ -99,7 +99,8 @@ def _why_cheapest(document: Document, best: Record) -> str:
         )
     if cheaper := [row for row in rows if row["cost"] < best["cost"]]:
         nearest = min(cheaper, key=lambda row: row["slowdown"])
-        reason += f", while any cheaper one is at least {nearest['slowdown'] - 1:.1%} slower"
+        least = max(nearest["slowdown"] * (1 - document["gap"]) - 1, 0)
+        reason += f", while any cheaper one is at least {least:.1%} slower"
         reason += cause(_showing(best), _showing(nearest))
     return reason
 
@@ -126,7 +127,7 @@ def _close_calls(document: Document) -> Iterator[str]:
     is_its_own_measure = document["within"] is not None and best["slowdown"] == 1
     if document["limit_s"] and not is_its_own_measure:
         slack = 1 - _time_s(best) / document["limit_s"]
-        if slack < document["error"]:
+        if slack < min(document["error"], (document["within"] or 1) / 2):
             yield (
                 f"It is close to the limit: {show_time(_time_s(best))} is only {slack:.1%} under "
                 f"{show_time(document['limit_s'])}, so real hardware may miss it."
