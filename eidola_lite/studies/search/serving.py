@@ -19,6 +19,11 @@ USUAL_AIM = "tokens_per_s_per_gpu"
 class GuidedByForecasts(Pruning):
     """Takes one variant after another, and always simulates the layout whose corrected forecast is best."""
 
+    def _add(self, designs: list[Design]) -> None:
+        self.too_large += [design for design in designs if not design.fits]
+        self.left_out["memory"] = len(self.too_large)
+        super()._add([design for design in designs if design.fits])
+
     def _most_promising(self) -> Design | None:
         while self._open:
             variant = self._open[0].design.variant
@@ -32,7 +37,7 @@ class GuidedByForecasts(Pruning):
             is_known = [len(tried) == 1 and _has_prefill(tried[0]) == _has_prefill(each.design) for each in own]
             order = sorted(range(len(own)), key=lambda each: (is_known[each], standings[each]))
             if self._is_worth_a_run(standings[order[0]], best, variant):
-                self._open = [own[each]._replace(outlay=-1, least_pace=rank) for rank, each in enumerate(order)]
+                self._open = [own[each]._replace(outlay=-1, pace=rank) for rank, each in enumerate(order)]
                 self._open += others
                 heapq.heapify(self._open)
                 return self._open[0].design
