@@ -13,9 +13,8 @@ import numpy as np
 import pandas as pd
 from measured_steps import (
     FACTOR,
-    SHARE,
     THROUGHPUT,
-    SourcesFit,
+    MovedFit,
     add_options,
     calibrated_on,
     measurements,
@@ -34,38 +33,39 @@ LIKELY = {
     "token_gap_us": (200, FACTOR),
     "engine_host_us": (60, FACTOR),
     "admission_iterations": (8, FACTOR),
-    "streaming_share": (1.0, SHARE),
-    "decode_share": (1.0, SHARE),
-    "experts_share": (1.0, SHARE),
 }
 FIRST_WEIGHT = 0.3
 """First tokens scatter several times as much as the others, so they have less say in the figures of both."""
+MOST_ERROR = 0.5
+"""No row counts as further off than this. Some runs are several times slower than others of their kind."""
 LEFT_OUT = {"origin": "Source left out", "model": "Model left out"}
 NAMES = {TOKEN: "Time for a token", FIRST: "First token", THROUGHPUT: "Throughput"}
 
 
+class ServingFit(MovedFit):
+    """A source's runs of one model weigh a little less for being many."""
+
+    def __init__(self, rows):
+        sizes = rows.groupby(["source", "model", "quantity"]).measured.transform("size")
+        super().__init__(rows, LIKELY, step_figures(), np.where(rows.quantity == FIRST, FIRST_WEIGHT, 1) / sizes**0.25)
+
+    def estimate(self, values, rows):
+        """The fit takes the logarithm of this over the measurement, and so gets a relative error with a bound."""
+        return self.measured[rows] * np.exp(MOST_ERROR * np.tanh(self.relative_errors(values, rows) / MOST_ERROR))
+
+
 def fit_and_validate(rows):
-    """Return the figures fitted to all the times. Adds a column of predictions for each way to leave rows out."""
-    times = rows[rows.quantity != THROUGHPUT]
-    sizes = times.groupby(["source", "model", "quantity"]).measured.transform("size")
-    fit = SourcesFit(times, LIKELY, step_figures(), np.where(times.quantity == FIRST, FIRST_WEIGHT, 1) / sizes**0.5)
+    """Return the figures fitted to all rows. Adds a column of predictions for each way to leave some out."""
+    fit = ServingFit(rows)
     for column, title in LEFT_OUT.items():
-        rows.loc[times.index, title] = fit.held_out(times[column].to_numpy())
-        rates = rows[rows.quantity == THROUGHPUT]
-        rows.loc[rates.index, title] = rates.simulated * rates.run.map(
-            answer_s(rows, "simulated") / answer_s(rows, title)
-        )
+        rows[title] = fit.held_out(rows[column].to_numpy())
     return fit.software(fit.best(fit.all_rows).values)
 
 
-def answer_s(rows, column):
-    """The time of each run's whole answer. In a closed loop, the throughput is the users' tokens over that."""
-    token, first = (rows[(rows.file == SERVING) & (rows.quantity == each)].set_index("run") for each in (TOKEN, FIRST))
-    return first[column] + token[column] * (token.workload.str.extract(r"output=(\d+)")[0].astype(int) - 1)
-
-
 def errors_of(rows, columns):
-    return rows[columns].div(rows.measured, axis=0) - 1
+    """A throughput is held as a time, so its error is that of the inverse."""
+    ratios = rows[columns].div(rows.measured, axis=0)
+    return ratios.pow(np.where(rows.quantity == THROUGHPUT, -1, 1), axis=0) - 1
 
 
 def show_summary(place, rows, columns):
@@ -97,6 +97,8 @@ def show_peer(rows, file):
     asked = pd.read_csv(file, index_col="row")
     estimates = asked.stack().dropna().rename("aiconfigurator").rename_axis(["run", "quantity"]).reset_index()
     both = rows.merge(estimates, on=["run", "quantity"])
+    as_time = both.measured * both.as_published / both.aiconfigurator
+    both["aiconfigurator"] = as_time.where(both.quantity == THROUGHPUT, both.aiconfigurator)
     place = f"Beside aiconfigurator, which answered {asked[TOKEN].count()} of the {len(asked)} runs that it was asked"
     show_summary(place, both, [*LEFT_OUT.values(), "aiconfigurator"])
 

@@ -16,7 +16,7 @@ from measured_steps import (
     FACTOR,
     SHARE,
     TRAINING_FILES,
-    SourcesFit,
+    MovedFit,
     add_options,
     calibrated_on,
     candidate,
@@ -29,7 +29,10 @@ from measured_steps import (
 from printed_tables import percent, show
 
 from eidola_lite.catalog.rates import step_figures
+from eidola_lite.studies.calibration.fitting import Figure
 
+OFFSET_PULL = 0.42
+"""An offset of 10% must save 3 points of mean error."""
 LIKELY = {
     "step_s": {
         "gemm_share": (0.9, SHARE),
@@ -78,22 +81,28 @@ SOURCES = {
 """How the manual names each source, and what it says of its runs."""
 
 
-class StepsFit(SourcesFit):
+class StepsFit(MovedFit):
+    """Sources weigh the same, and each has an offset."""
+
+    def __init__(self, rows, likely, settled):
+        self._source_of, self._sources = pd.factorize(rows.source)
+        offsets = [Figure(source, 0.1, 10, OFFSET_PULL / len(self._sources) ** 0.5) for source in self._sources]
+        super().__init__(rows, likely, settled, 1 / rows.source.map(rows.source.value_counts()), offsets)
+
     def estimate(self, values, rows):
         """The fit takes the logarithm of this over the measurement, and so gets the plain relative error.
 
         That is the error by which steps are judged. Its logarithm would cost 0.2 points on a source left out.
         """
-        offsets = self.offsets(values, rows)
-        errors = super().estimate(values, rows) / offsets / self.measured[rows] - 1
-        return self.measured[rows] * np.exp(errors) * offsets
+        offsets = np.array([values[source] for source in self._sources])[self._source_of[rows]]
+        return self.measured[rows] * np.exp(self.relative_errors(values, rows)) * offsets
 
 
 def fit_and_validate(rows, figures):
     """The figures fitted to all rows, one quantity after another. Adds the column `left_out`."""
     for quantity, likely in LIKELY.items():
         part = rows[rows.quantity == quantity]
-        fit = StepsFit(part, likely, figures, 1 / part.source.map(part.source.value_counts()))
+        fit = StepsFit(part, likely, figures)
         rows.loc[part.index, "left_out"] = fit.held_out(part.origin.to_numpy())
         figures = fit.software(fit.best(fit.all_rows).values)
     return figures

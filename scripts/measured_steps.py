@@ -24,8 +24,8 @@ THROUGHPUT = "tokens_per_s_per_gpu"
 QUANTITIES = ["step_s", "peak_memory_bytes", "token_s", "first_token_s", THROUGHPUT]
 SHARE, FACTOR = 0.15, 0.7
 """The usual distance from the likely value, as a logarithm: 15% for a share of a rate, and twofold for the rest."""
-PULL, OFFSET_PULL = 0.011, 0.42
-"""Moving a figure by that distance must save 0.2 points of mean error, and an offset of 10% must save 3 points."""
+PULL = 0.011
+"""Moving a figure by that distance must save 0.2 points of mean error."""
 machine = cache(el.load_topology)
 
 
@@ -70,7 +70,7 @@ def _memory_but_reserved(workload, topology):
 
 @cache
 def _closed_form(workload, topology, quantity):
-    return closed_form_of(el.load_profile(workload), machine(topology), None if quantity == "step_s" else quantity)
+    return closed_form_of(el.load_profile(workload), machine(topology), quantity if "token_s" in quantity else None)
 
 
 def simulated(workload, topology):
@@ -118,8 +118,26 @@ def simulate_all(rows, file=None, workers=None):
     for name, runs in rows.groupby("file").run:
         count = answered.run[answered.file == name].nunique()
         print(f"Of the {runs.nunique():,} runs of {name}, {count:,} were answered.")
-    forms = [closed_form(row, step_figures()) if row.quantity != THROUGHPUT else 0 for row in answered.itertuples()]
+    answered = _throughputs_as_times(answered)
+    forms = [closed_form(row, step_figures()) for row in answered.itertuples()]
     return answered.assign(excess=answered.simulated - forms)
+
+
+def _throughputs_as_times(rows):
+    """In a closed loop the throughput is the users' tokens over the time of a whole answer, so let that stand for it.
+
+    The measured figure stays in the column `as_published`.
+    """
+    rows = rows.assign(as_published=rows.measured)
+    token, first, rates = (rows[rows.quantity == each] for each in QUANTITIES[-3:])
+    if not len(rates):
+        return rows
+    token_s, first_s = (each.set_index(["file", "run"]).simulated for each in (token, first))
+    runs = pd.MultiIndex.from_frame(rates[["file", "run"]])
+    later = rates.workload.str.extract(r"output=(\d+)")[0].astype(int) - 1
+    answer_s = first_s[runs].to_numpy() + token_s[runs].to_numpy() * later
+    rows.update(pd.DataFrame({"simulated": answer_s, "measured": answer_s * rates.simulated / rates.measured}))
+    return rows
 
 
 def moved(rows, software):
@@ -127,21 +145,19 @@ def moved(rows, software):
     return np.array([closed_form(row, software) + row.excess for row in rows])
 
 
-class SourcesFit(LinearisedFit):
-    """The figures of a software stack that some measured rows tell, with an offset for each source.
+class MovedFit(LinearisedFit):
+    """The figures of a software stack that some measured rows tell, and any `others` that a subclass needs.
 
     `likely` gives each figure's likely value and its usual distance from that. The `settled` figures stay.
     """
 
-    def __init__(self, rows, likely, settled, weights):
+    def __init__(self, rows, likely, settled, weights, others=()):
         self._rows, self._settled = list(rows.itertuples()), settled
-        self._source_of, sources = pd.factorize(rows.source + ", " + rows.quantity)
-        self._sources = list(sources)
         figures = [
             Figure(name, value / 30, value * 30, PULL / distance, power=power_of(name))
             for name, (value, distance) in likely.items()
-        ] + [Figure(source, 0.1, 10, OFFSET_PULL / len(sources) ** 0.5) for source in sources]
-        start = {name: value for name, (value, _) in likely.items()} | dict.fromkeys(sources, 1.0)
+        ] + list(others)
+        start = {name: value for name, (value, _) in likely.items()} | {each.name: 1.0 for each in others}
         super().__init__(figures, start, rows.measured.to_numpy(), np.sqrt(weights / weights.sum()).to_numpy())
         self.linearise(np.tile([figure.name not in likely for figure in figures], (len(rows), 1)))
 
@@ -151,11 +167,8 @@ class SourcesFit(LinearisedFit):
     def predict(self, values, rows):
         return moved(compress(self._rows, rows), self.software(values))
 
-    def estimate(self, values, rows):
-        return super().estimate(values, rows) * self.offsets(values, rows)
-
-    def offsets(self, values, rows):
-        return np.array([values[source] for source in self._sources])[self._source_of[rows]]
+    def relative_errors(self, values, rows):
+        return super().estimate(values, rows) / self.measured[rows] - 1
 
 
 def calibrated_on(row):
