@@ -31,10 +31,7 @@ from eidola_lite.workloads.transformer.placing import placed, straddling
 from eidola_lite.workloads.transformer.program import StageWork
 from eidola_lite.workloads.transformer.serving import Serving, request_of
 
-_MEASURED_ACCELERATORS = ("A100", "H100", "B200")
-_MOST_MEASURED_BATCH = 16
-_FAR = 16
-"""How many times the largest measured batch counts as far beyond it."""
+_MEASURED_ACCELERATORS = ("A100", "H100", "H200", "B200", "B300", "GB200", "GB300", "MI300X", "MI355X")
 _ADVICE = {
     "weights_bytes": "the weights: raise tensor or expert, or use dtype=fp8 or fp4",
     "kv_cache_bytes": "the KV cache: lower batch, prompt or output, raise tensor, or use kv_dtype=fp8",
@@ -129,11 +126,7 @@ def _cautions(job: Serving, topology: Topology) -> Iterator[str]:
     yield from straddling(job.mesh, topology)
     if request.all_reduce == "flags" and not uses_flags(job, topology):
         yield "A tensor group spans nodes, so its all-reduces are the library's and not the flag-based kernels."
-    if request.at_peak:
-        return
-    if job.model.has_experts or request.batch >= _FAR * _MOST_MEASURED_BATCH:
-        yield f"This is far beyond what was measured: dense models, at batches of up to {_MOST_MEASURED_BATCH}."
-    elif job.card.name not in _MEASURED_ACCELERATORS:
+    if not request.at_peak and job.card.name not in _MEASURED_ACCELERATORS:
         yield f"No serving was measured on the {job.card.name}."
 
 
