@@ -43,14 +43,9 @@ def study_inputs(study: Callable[..., Any], arguments: Mapping[str, Any], space:
         for name, parameter in parameters.items()
         if name in PARTS or (name not in _NO_BEARING and not _is_default(arguments[name], parameter.default))
     }
-    if (seeds := given.get("seeds")) and len(seeds) > 1 and seeds == list(range(seeds[0], seeds[0] + len(seeds))):
-        typed = given | {"seeds": len(seeds)} | ({"seed": seeds[0]} if seeds[0] else {})
-        given["seeds"] = range(seeds[0], seeds[-1] + 1)
-    else:
-        typed = given
     settings, words = {}, ["eidola-lite", _COMMANDS.get(study.__name__, study.__name__)]
     is_typable = study.__name__ == "compare" or len(_several(given["workload"])) == 1
-    for name, value in typed.items():
+    for name, value in (given | _seed_options(given.get("seeds", []))).items():
         try:
             texts = _texts(name, value, given, space)
         except (_NeedsPython, InputError):
@@ -62,6 +57,13 @@ def study_inputs(study: Callable[..., Any], arguments: Mapping[str, Any], space:
     return StudyInputs(
         settings=settings, about=[], command=shlex.join(words) if is_typable else None, call=call, version=VERSION
     )
+
+
+def _seed_options(seeds: list[int]) -> dict[str, int]:
+    """A command can take only seeds in a row, as their number and the first of them."""
+    if len(seeds) < 2 or seeds != list(range(seeds[0], seeds[0] + len(seeds))):
+        return {}
+    return {"seeds": len(seeds), "seed": seeds[0]}
 
 
 def _is_default(value: Any, default: Any) -> bool:
