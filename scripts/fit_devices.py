@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import yaml
+from printed_tables import show
 
 import eidola_lite as el
 from eidola_lite.profiles import Fence, Kernel, Phase, Profile, Read, Workload, Write
@@ -50,6 +51,17 @@ SOURCE = {
     "hopper": "fitted to kernels on H100s and H200s",
     "ampere": "fitted to all-reduces on A100s",
     "blackwell": "fitted to kernels on B200s",
+}
+KERNEL_NAMES = {
+    "nvshmem_signal_pingpong": "NVSHMEM signal ping-pong",
+    "trtllm_allreduce": "TensorRT-LLM all-reduce",
+    "vllm_allreduce": "vLLM all-reduce",
+    "deepep_ll_dispatch": "DeepEP low latency, dispatch",
+    "deepep_ll_combine": "DeepEP low latency, combine",
+    "deepep_normal_dispatch": "DeepEP throughput, dispatch",
+    "deepep_normal_combine": "DeepEP throughput, combine",
+    "all": "**All**",
+    "worst row": "The worst row",
 }
 Row = dict[str, str]
 H200_PAIR, H200_APART = "dgx-h200:gpus_per_node=2", "dgx-h200:nodes=2,gpus_per_node=1"
@@ -198,6 +210,12 @@ def errors_table(
     return table.round(1)
 
 
+def show_errors(place: str, table: pd.DataFrame, title: str) -> None:
+    cells = table.drop(columns="rows").map("{:.1f}%".format).rename(columns=lambda name: name[0].upper() + name[1:])
+    cells.insert(0, "Rows", table.rows.astype(int))
+    show(f"kernels.md: {place}", cells.rename(index=KERNEL_NAMES).rename_axis(title))
+
+
 def write(solutions: dict[str, BestFit]) -> None:
     content = FAMILIES_FILE.read_text(encoding="utf-8")
     families = yaml.safe_load(content)
@@ -226,17 +244,20 @@ def main() -> None:
     options = parser.parse_args()
     with_specs, primitives, checked = read_rows(options.table)
     bare = np.array([each.simulated_s(each.topology.with_device(None)) for each in with_specs])
-    times, timings = {"presets": as_shipped(with_specs), "no device model": bare}, [*with_specs, *primitives]
+    times, timings = {}, [*with_specs, *primitives]
     if options.validate or options.write:
         fits = FamilyFits(timings)
     if options.validate:
         counts = np.array([len(each.topology.gpus) for each in timings])
         for name, parts in {"sizes": _size_folds(timings), "GPU count": counts, "machine": fits.family_of_row}.items():
             times[f"{name} left out"] = fits.held_out(parts)[: len(with_specs)]
-    for by in (lambda each: each.kernel, _gpu):
-        print(errors_table(with_specs, times, by).to_string(), end="\n\n")
-    for name, rows in (("fitted to", primitives), ("never fitted to", checked)):
-        print(errors_table(rows, {name: as_shipped(rows)}, lambda each: each.kernel).to_string(), end="\n\n")
+    times |= {"all rows fitted": as_shipped(with_specs), "no device model": bare}
+    by_kernel = errors_table(with_specs, times, lambda each: each.kernel)
+    show_errors("Whole kernels", by_kernel.loc[list(KERNEL_NAMES)], "Kernel")
+    show_errors("The same by GPU, for the text", errors_table(with_specs, times, _gpu), "GPU")
+    for name, rows in (("in the fit", primitives), ("not in the fit", checked)):
+        table = errors_table(rows, {"error": as_shipped(rows)}, lambda each: each.kernel)
+        show_errors(f"Primitives and other kernels, {name}", table, "Measured")
     if options.write:
         write(fits.best(np.ones(len(timings), bool)))
         print(f"Rewrote {FAMILIES_FILE.name}. Run this again for the errors of the new figures.")
