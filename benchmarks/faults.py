@@ -42,7 +42,8 @@ def mixtral(nodes: int) -> Specs:
 
 
 def straddling(expert: int, machine: str) -> Specs:
-    return f"transformer_step:model=qwen3-235b-a22b,layers=4,expert={expert},group=0..{2 * expert - 1}", machine
+    layout = f"tensor=1,expert={expert},group=0..{2 * expert - 1}"
+    return f"transformer_step:model=qwen3-235b-a22b,layers=4,{layout}", machine
 
 
 _SPINES = ",nodes_per_leaf=16,spines=16"
@@ -58,7 +59,7 @@ ROWS: dict[str, tuple[Specs, Specs]] = {
     "Mixtral on 256 H100s, with jitter": (mixtral(32), mixtral(3)),
     "Qwen3-235B on 128 GPUs, with a group across two NVL72s": (
         straddling(64, "gb200-nvl72:nodes=2"),
-        straddling(8, "gb200-nvl72:nodes=2,gpus_per_node=12"),
+        straddling(8, "gb200-nvl72:nodes=2,gpus_per_node=10,domain=10"),
     ),
     "Llama 3 405B on 16,384 H100s, healthy": (llama_405b(2048), llama_405b(208)),
     "The same with jitter": (llama_405b(2048, _JITTER), llama_405b(208, _JITTER)),

@@ -72,7 +72,7 @@ class Stretches:
 
     def total(self, values: NDArray[Any]) -> Ints:
         """For each stretch, the sum of a whole number over the intervals that are open in it."""
-        numbers = values.astype(np.int8 if values.dtype == bool else np.int64)
+        numbers: NDArray[Any] = values.astype(np.int8 if values.dtype == bool else np.int64)
         return np.cumsum(np.concatenate([numbers, -numbers])[self._order], dtype=np.int64)[self._kept]
 
     def within_each(self, values: Floats) -> Floats:

@@ -138,7 +138,7 @@ class GpuTime:
         return Stretches(self._parts["place"], self._parts["start"], self._parts["end"])
 
     @cached_property
-    def _winners(self) -> tuple[Ints, Ints]:
+    def _winners(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         """For each stretch, the lowest priority that is open in it, and the number of parts that have it."""
         priority, equals = np.zeros((2, len(self._stretches.owner)), np.int32)
         for each in np.flatnonzero(np.bincount(self._parts["priority"]))[::-1].tolist():
@@ -147,7 +147,7 @@ class GpuTime:
         return priority, equals
 
     @cached_property
-    def _uses(self) -> Ints:
+    def _uses(self) -> NDArray[np.int8]:
         return _USE_BY_PRIORITY[self._winners[0]]
 
     def _time_in(self, chosen: NDArray[np.bool_]) -> Ints:

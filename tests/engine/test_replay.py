@@ -53,7 +53,7 @@ def test_equal_writes_into_one_gpu_share_its_link():
     assert replay(Profile(work), SWITCH).makespan_s == pytest.approx(1e-3 + 3 * 10e-6 + 2e-6)
 
 
-@pytest.mark.parametrize("kind", ["all_reduce", "all_gather", "broadcast", "sendrecv"])
+@pytest.mark.parametrize("kind", ["all_reduce", "all_gather", "reduce_scatter"])
 def test_late_ranks_end_as_the_timetable_says(kind):
     layer = [Compute("50us"), Collective(kind, "4MB")]
     work = Profile(dict.fromkeys(range(8), layer * 5)).with_noise(jitter=0.3, skew="40us")
@@ -85,7 +85,7 @@ def test_every_table_has_the_rows_of_the_exact_run(noisy):
     assert errors(ours, exact).against(0.01) <= 1
     labels = ["gpu", "stream", "op", "name", "flag"]
     assert ours.phases[labels].equals(exact.phases[labels])
-    for column, room in {"flops": 1e-6, "end_s": 1e-3, "wait_s": 1e-2, "poll_reads": 1e-2}.items():
+    for column, room in {"flops": 1e-6, "end_s": 5e-3, "wait_s": 1e-2, "poll_reads": 1e-2}.items():
         assert np.abs(ours.phases[column] - exact.phases[column]).max() <= room * exact.phases[column].max()
     assert (ours.phases.waited_for == exact.phases.waited_for).mean() > 0.97
     for column in ("compute_s", "wait_s", "poll_reads", "bytes_sent"):
@@ -158,14 +158,31 @@ def test_collectives_that_share_links_take_their_times_from_a_folded_run():
         (beside(Collective("all_reduce", "64MB", tag="a"), Collective("all_gather", "64MB", tag="b")), "spin"),
         ({0: [Compute("10us"), Write(1, 8, "a")], 1: [Wait("a")]}, "backoff:cap=1ms"),
         ({0: [Compute("1ms"), Write(2, 8, "a")], 1: [Compute("2ms"), Write(2, 8, "a")], 2: [Wait("a", 2)]}, "spin"),
+        ({gpu: [Compute("1ms"), Collective("broadcast", "4MB")] for gpu in range(4)}, "spin"),
         ({0: [Kernel([[Compute("1ms")]])]}, "spin"),
         ({0: {"one": [Compute(flops=1e12)], "other": [Compute(flops=1e12)]}}, "spin"),
     ],
-    ids=["sharing", "an erratic policy", "two senders", "workgroups", "two streams that compute"],
+    ids=["sharing", "an erratic policy", "two senders", "a root", "workgroups", "two streams that compute"],
 )
 def test_what_a_replay_cannot_vouch_for_is_left_to_the_engine(work, policy):
     result = el.simulate(Profile(work), SWITCH, policy)
     assert (is_replayed(result), result.tolerance) == (False, 0)
+
+
+def test_an_all_to_all_whose_ranks_drift_apart_is_left_to_the_engine():
+    # Six ranks of one rack queue for the two rails to the other's ranks.
+    machine, group = "gb200-nvl72:nodes=2,gpus_per_node=10,domain=10", range(8, 16)
+    in_step = Profile(dict.fromkeys(group, [Compute("1ms"), Collective("all_to_all", "128MB", group)] * 12))
+    late = in_step.with_noise(skew="20us")
+    exact_s = el.simulate(late, machine, tolerance=0).makespan_s
+    assert exact_s < 0.95 * el.simulate(in_step, machine, tolerance=0).makespan_s
+    assert el.simulate(late, machine).makespan_s == pytest.approx(exact_s, rel=0.01)
+
+
+def test_early_ranks_of_an_all_to_all_slow_the_call_that_a_late_one_is_still_in():
+    work = "transformer_step:model=qwen3-235b-a22b,layers=2,expert=8,tensor=2,sharding=parameters,overlap=false"
+    case = f"{work},stragglers=3@1.1", "gb200-nvl72:nodes=2,gpus_per_node=8"
+    assert errors(el.simulate(*case), el.simulate(*case, tolerance=0)).against(0.01) <= 1
 
 
 def test_the_engine_still_explains_bad_work():

@@ -1,113 +1,131 @@
 """What sharing links would add to the collectives and writes of a pass, which played each as if it were alone.
 
 Each loads its links evenly for its own time. Where a link is asked for more than it has, all who are on it are put off
-by the excess. That is exact for equal writes that start together, and otherwise an estimate.
+by the excess. That is exact for equal writes that start together, and otherwise an estimate. A collective that fills
+a link only in bursts collides with others even on a link that has room, as often as chance has it.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import NamedTuple
 
 import numpy as np
 
 from eidola_lite.engine.scale.colours import Colours, firsts, in_order, mix, of_floats
 from eidola_lite.engine.scale.groups import Irregular
 from eidola_lite.engine.scale.replay.calls import Meeting
+from eidola_lite.engine.scale.replay.claims import Claims
 from eidola_lite.engine.scale.replay.clocks import Delays, Pass
 from eidola_lite.engine.scale.replay.messages import Sending
+from eidola_lite.topology.links import Links
 from eidola_lite.units import Floats, Ints
 
 _FULL = 1 + 1e-4
 _MOST_SPELLS, _SPELLS_AT_ONCE = 20_000_000, 200_000
 """A spell is one user's one time on one link."""
 
-
-class _Claims(NamedTuple):
-    """Each time that one of an op's groups or senders is at work, it takes a share of some links."""
-
-    user: Ints
-    link: Ints
-    share: Floats
-
-    def only(self, chosen: np.ndarray) -> _Claims:
-        return _Claims(self.user[chosen], self.link[chosen], self.share[chosen])
+Op = Meeting | Sending
 
 
 def crowding(played: Pass, *, only_writes: bool = False) -> Delays:
     """Give the delays of those that would have slowed each other."""
-    ops: list[Meeting | Sending] = [*played.score.post.sendings, *([] if only_writes else played.score.meetings)]
-    claims = _on_contended_links(ops, len(played.score.network.links))
-    starts = {op: _starts(played, op) for op in claims}
+    links = played.score.network.links
+    claims = _on_contended_links([*played.score.post.sendings, *([] if only_writes else played.score.meetings)], links)
+    spans = {op: _spans(played, op) for op in claims}
     # Links that see the same loads at the same times are worked out once.
-    users = {op: mix(number, in_order(starts[op].T), op.duration) for number, op in enumerate(claims)}
-    colours = np.zeros(len(played.score.network.links), np.uint64)
-    for op, (user, link, share) in claims.items():
-        np.add.at(colours, link, mix(users[op][user], of_floats(share)))
+    users = {op: mix(number, *(in_order(each.T) for each in spans[op])) for number, op in enumerate(claims)}
+    colours = np.zeros(len(links), np.uint64)
+    for op, own in claims.items():
+        np.add.at(colours, own.link, mix(users[op][own.user], of_floats(own.time)))
     stands_for = firsts(colours)
     kept = {op: own.only(stands_for[own.link] == own.link) for op, own in claims.items()}
     delays = {}
-    for op, excess in _in_batches(kept, starts).items():
+    for op, excess in _in_batches(kept, spans).items():
         if excess.any():
-            user, link, _ = claims[op]
+            user, link = claims[op][:2]
             known, wanted = mix(users[op][kept[op].user], kept[op].link), mix(users[op][user], stands_for[link])
             delays[op] = _worst_of_each(user, _places(wanted, known), excess, len(op.duration))
     return delays
 
 
-def _on_contended_links(ops: list[Meeting | Sending], links: int) -> dict[Meeting | Sending, _Claims]:
-    """Leave out the links that can never be too full. A stream's collectives take turns, as do its writes to a peer."""
-    claims, by_turns = {}, defaultdict(list)
-    for op in ops:
-        user, link, time = op.link_times
-        claims[op] = _Claims(user, link, time / np.maximum(op.duration[user], 1))
+def _on_contended_links(ops: list[Op], links: Links) -> dict[Op, Claims]:
+    """Leave out the links that can never be too full, since those that use them take turns.
+
+    A stream's writes to one peer do, and its calls on one group. On a GPU's link to a switch all its calls do. On
+    the way back too, but for calls whose other ranks may send while it is still in an earlier one.
+    """
+    is_port = (links.src < links.gpus) != (links.dst < links.gpus)
+    claims, by_turns = {op: op.claims for op in ops}, defaultdict[object, list[Claims]](list)
+    for op, own in claims.items():
         if isinstance(op, Sending):
-            by_turns[op.part, op.write.to].append(claims[op])
+            by_turns[op.part, None, op.write.to].append(own)
         else:
             part, seat = next(iter(op.seats.items()))
-            by_turns[part, part.order.stream[seat.rows[0]]].append(claims[op])
-    most = np.zeros(links)
+            stream = part.order.stream.item(seat.rows[0])
+            is_own = (is_port & (links.src < links.gpus) if op.sends_early else is_port)[own.link]
+            by_turns[part, stream, ()].append(own.only(is_own))
+            by_turns[part, stream, tuple(op.gpus[:, 0])].append(own.only(~is_own))
+    most = np.zeros(len(links))
     for turns in by_turns.values():
-        most += np.max([np.bincount(each.link, each.share, links) for each in turns], axis=0)
+        most += np.max([np.bincount(each.link, each.peak, len(links)) for each in turns], axis=0)
     contended = {op: own.only(most[own.link] > _FULL) for op, own in claims.items()}
     return {op: own for op, own in contended.items() if len(own.link)}
 
 
-def _starts(played: Pass, op: Meeting | Sending) -> Floats:
-    if isinstance(op, Meeting):
-        return played.starts_of(op).max(axis=1) + op.launch
-    clocks = played.clocks[op.part]
-    return clocks.began[clocks.write_of[op.part.rows_of[op]]]
+def _spans(played: Pass, op: Op) -> tuple[Floats, Floats]:
+    """Give each user's starts and ends."""
+    if isinstance(op, Sending):
+        clocks = played.clocks[op.part]
+        began = clocks.began[clocks.write_of[op.part.rows_of[op]]]
+        return began, began + op.duration
+    entries = played.starts_of(op) + op.launch
+    first, last = entries.min(axis=1), entries.max(axis=1)
+    first[1:] = np.clip(last[:-1] + op.duration, first[1:], last[1:])  # a group's calls take turns
+    return first if op.sends_early else last, last + op.duration
 
 
-def _in_batches(claims: dict[Meeting | Sending, _Claims], starts: Delays) -> Delays:
+def _in_batches(claims: dict[Op, Claims], spans: dict[Op, tuple[Floats, Floats]]) -> Delays:
     """Give the excesses. A few links at a time take less memory."""
-    excesses = {op: np.zeros((len(starts[op]), len(own.link))) for op, own in claims.items()}
+    excesses: Delays = {op: np.zeros((len(spans[op][0]), len(own.link))) for op, own in claims.items()}
     if (spells := sum(each.size for each in excesses.values())) > _MOST_SPELLS:
         raise Irregular
     for batch in range(batches := -(-spells // _SPELLS_AT_ONCE)):
         chosen = {op: mix(own.link) % np.uint64(batches) == batch for op, own in claims.items()}
-        for op, excess in _excesses({op: own.only(chosen[op]) for op, own in claims.items()}, starts).items():
-            excesses[op][:, chosen[op]] = excess
+        blocks = []
+        for op, own in claims.items():
+            user, link, *asked = own.only(chosen[op])
+            blocks.append(np.broadcast_arrays(link, *(each[:, user] for each in spans[op]), *asked))
+        excess = _excess(*(np.concatenate([each.ravel() for each in column]) for column in zip(*blocks)))
+        for op, block, own_excess in zip(claims, blocks, np.split(excess, np.cumsum([b[0].size for b in blocks]))):
+            excesses[op][:, chosen[op]] = own_excess.reshape(block[0].shape)
     return excesses
 
 
-def _excesses(claims: dict[Meeting | Sending, _Claims], starts: Delays) -> Delays:
-    """For each time and each claim, give the work that its link was asked for meanwhile, beyond what it can do."""
-    spells = [
-        np.broadcast_arrays(link, starts[op][:, user], op.duration[user], share)
-        for op, (user, link, share) in claims.items()
-    ]
-    link, start, duration, share = (np.concatenate([each.ravel() for each in column]) for column in zip(*spells))
-    start = start + np.cumsum(np.bincount(link) > 0)[link] * (start + duration).max(initial=0) * 2
-    times = np.append(start, start + duration)  # one link after another
-    order = np.argsort(times, kind="stable")
-    beyond = np.cumsum(np.append(share, -share)[order])[:-1] - 1
-    so_far = np.empty(len(times))
-    so_far[order] = np.append(0, np.cumsum(np.where(beyond + 1 > _FULL, beyond, 0) * np.diff(times[order])))
-    excess = np.rint(so_far[len(start) :] - so_far[: len(start)])
-    each_op = np.split(excess, np.cumsum([spell[0].size for spell in spells]))
-    return {op: own.reshape(spell[0].shape) for op, own, spell in zip(claims, each_op, spells)}
+def _excess(link: Ints, start: Floats, end: Floats, time: Floats, peak: Floats, flows: Floats) -> Floats:
+    """For each spell, give the work that its link was asked for meanwhile, beyond what it could do."""
+    share = time / np.maximum(end - start, 1)
+    bursts = share * ((peak > 0.5) & (share < 0.95 * peak))
+    times = np.append(start, end) + np.tile(np.cumsum(np.bincount(link) > 0)[link] * 2 * end.max(initial=0), 2)
+    order = np.argsort(times, kind="stable")  # one link after another
+    lengths, so_far = np.diff(times[order]), np.empty(len(times))
+
+    def load_of(shares: Floats) -> Floats:
+        return np.cumsum(np.append(shares, -shares)[order])[:-1]
+
+    def during_each(load: Floats) -> Floats:
+        so_far[order] = np.append(0, np.cumsum(np.where(load > _FULL - 1, load, 0) * lengths))[: len(order)]
+        return so_far[len(start) :] - so_far[: len(start)]
+
+    load = load_of(share)
+    excess = during_each(load - 1)
+    if bursts.any():
+        met = np.where(bursts > 0, during_each(load) - time, during_each(load_of(bursts)))
+        excess = np.maximum(excess, np.minimum(share * met, time))
+    is_slowed = excess > 1e-4 * time
+    if is_slowed.any() and np.ptp(flows):
+        flows_of_others = (during_each(load_of(share * flows)) - time * flows) / np.maximum(during_each(load) - time, 1)
+        excess *= np.maximum(flows_of_others / flows, 1)
+    return np.where(is_slowed, np.rint(excess), 0)
 
 
 def _places(wanted: Colours, known: Colours) -> Ints:

@@ -12,6 +12,7 @@ from eidola_lite.engine.gpu.costs import device_channel, issue_time
 from eidola_lite.engine.pairs import Pairs, places_of
 from eidola_lite.engine.paths import PLAIN
 from eidola_lite.engine.scale.groups import Irregular
+from eidola_lite.engine.scale.replay.claims import Claims
 from eidola_lite.engine.scale.replay.parts import ScorePart
 from eidola_lite.engine.scale.replay.reactions import Reaction, Reactions
 from eidola_lite.profiles import Fence, Phase, Wait, Write
@@ -56,7 +57,10 @@ class Sending:
         on_hop = wire / along(network.links.bandwidth, routes, 1) * PS
         self.duration = np.rint(np.maximum(on_hop.max(axis=1), write.bytes / self.max_rate * PS))
         column, hop = np.nonzero(on_hop)
-        self.link_times = column, routes[column, hop], on_hop[column, hop]
+        time = on_hop[column, hop]
+        self.claims = Claims(
+            column, routes[column, hop], time, time / np.maximum(self.duration[column], 1), np.ones(len(time))
+        )
         """As a `Meeting`'s."""
 
 

@@ -149,7 +149,7 @@ class ReplayRecord(Recorder):
 
     def _phases(self) -> dict[str, Any]:
         count = sum(len(part.op_of) * len(columns) for part, columns in self._columns.items())
-        table = {name: np.zeros(count, kind) for name, kind in SCHEMA["phases"].items()}
+        table: Columns = {name: np.zeros(count, kind) for name, kind in SCHEMA["phases"].items()}
         for part, columns in self._columns.items():
             rows = self._first_phase[part.places[columns]] + part.order.position[:, None]
             for name, values in self._rows(part).phases().items():

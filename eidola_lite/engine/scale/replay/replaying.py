@@ -10,6 +10,7 @@ from itertools import chain
 import numpy as np
 
 from eidola_lite.engine.run import Run
+from eidola_lite.engine.scale.groups import Irregular
 from eidola_lite.engine.scale.replay.calls import Meeting
 from eidola_lite.engine.scale.replay.clocks import Delays, Pass
 from eidola_lite.engine.scale.replay.crowding import crowding
@@ -23,7 +24,8 @@ from eidola_lite.profiles.noise import NoisyRoles
 from eidola_lite.units import LONGEST_S, PS, Floats
 
 _MOST_CLOCKS = 100_000_000
-_SPOT_CHECKS = 3
+_SPOT_CHECKS, _SPOT_RANKS = 4, 128
+"""So many calls of a meeting are solved in earnest, or as many as have so many ranks in all."""
 _NEGLIGIBLE = 0.02
 """Of the tolerance."""
 
@@ -74,10 +76,14 @@ def _checked(score: Score, draws: dict[ScorePart, Draws], known: Delays, usual: 
     crowded = _total(crowding(played), {op: -delays for op, delays in usual.items()})
     if allowed < 0 or makespan > LONGEST_S * PS or any(_is_in_doubt(op, crowded[op], played) for op in crowded):
         return None
+    if any(_may_drift(op, played) for op in score.meetings if op in crowded or op in known or not op.is_exact):
+        raise Irregular
     corrections = _corrections(played)
     if sum(np.abs(each).max(axis=1).sum() for each in _total(crowded, corrections).values()) <= allowed / 8:
         return played  # even one after another, they would hardly matter
     del played  # two passes may not fit in memory
+    if crowded and any(each.min() < 0 for each in corrections.values()):  # two doubts must not cancel
+        first = np.array([first, Pass(score, draws, _total(known, corrections)).finishes])
     played = Pass(score, draws, _total(known, corrections, crowded))
     doubt = np.abs(played.finishes - first).max()
     if doubt > allowed and not known and any(type(op) is Sending for op in crowded):
@@ -112,6 +118,12 @@ def _is_in_doubt(op: Meeting | Sending, delays: Floats, played: Pass) -> bool:
     )
 
 
+def _may_drift(meeting: Meeting, played: Pass) -> bool:
+    """Ranks that drift apart compute while the others send, which can save a third of their calls' time."""
+    calls = len(next(iter(meeting.seats.values())).rows)
+    return calls * meeting.duration.max() > played.score.tolerance * played.makespan and meeting.drifts_apart
+
+
 def _corrections(played: Pass) -> Delays:
     """Where a meeting only approximates what skew does, solve a few calls in earnest, and take their mean error."""
     found: Delays = {}
@@ -120,10 +132,23 @@ def _corrections(played: Pass) -> Delays:
         if not meeting.is_exact:
             starts = played.starts_of(meeting)
             if np.minimum(np.ptp(starts, axis=1), meeting.duration).max(axis=1).sum() > negligible:
-                calls = np.unique(np.linspace(0, len(starts) - 1, 2 * _SPOT_CHECKS + 1).astype(int)[1::2])
-                errors = [meeting.error_at(starts[call], call % starts.shape[2]) for call in calls.tolist()]
-                found[meeting] = np.full(starts.shape[::2], np.rint(np.mean(errors)))
+                calls, ranks, groups = starts.shape
+                count = min(max(_SPOT_CHECKS, _SPOT_RANKS // ranks), calls * groups)
+                spots = zip(np.linspace(0, calls - 1, count).round().astype(int), np.arange(count) % groups)
+                errors = [_error(meeting, starts, call, group, played) for call, group in spots]
+                found[meeting] = np.full((calls, groups), np.rint(np.mean(errors)))
     return found
+
+
+def _error(meeting: Meeting, starts: Floats, call: int, group: int, played: Pass) -> float:
+    """Give by how much later the group would really meet again, if its ranks then worked as before its other calls."""
+    true, ours = meeting.true_ends(starts[call, :, group], group), meeting.ends(starts[call])[:, group]
+    duration, tolerance = meeting.duration[group], played.score.tolerance
+    is_off_itself = duration > NOTICED * played.makespan and abs(true.max() - ours.max()) > 3 * tolerance * duration
+    if is_off_itself or np.abs(true - ours).max() > tolerance / 2 * played.makespan:
+        raise Irregular
+    later = starts[(call + 1 + np.arange(16)) % len(starts), :, group]
+    return float(((true + later).max(axis=1) - (ours + later).max(axis=1)).mean())
 
 
 def _lost_in(run: Run, score: Score) -> Delays:

@@ -10,7 +10,8 @@ from eidola_lite.collectives.plan import Planner
 from eidola_lite.engine.pairs import Pairs
 from eidola_lite.engine.scale.colours import Colours, mix
 from eidola_lite.engine.scale.groups import Irregular
-from eidola_lite.engine.scale.replay.calls import Meeting, arrange_meetings
+from eidola_lite.engine.scale.replay.calls import Meeting
+from eidola_lite.engine.scale.replay.circles import arrange_meetings
 from eidola_lite.engine.scale.replay.messages import Post
 from eidola_lite.engine.scale.replay.parts import OwnWork, ScorePart
 from eidola_lite.engine.scale.replay.reactions import Reactions
