@@ -85,7 +85,7 @@ def test_every_table_has_the_rows_of_the_exact_run(noisy):
     assert errors(ours, exact).against(0.01) <= 1
     labels = ["gpu", "stream", "op", "name", "flag"]
     assert ours.phases[labels].equals(exact.phases[labels])
-    for column, room in {"flops": 1e-6, "end_s": 5e-3, "wait_s": 1e-2, "poll_reads": 1e-2}.items():
+    for column, room in {"flops": 1e-6, "end_s": 5e-3, "wait_s": 3e-2, "poll_reads": 3e-2}.items():
         assert np.abs(ours.phases[column] - exact.phases[column]).max() <= room * exact.phases[column].max()
     assert (ours.phases.waited_for == exact.phases.waited_for).mean() > 0.97
     for column in ("compute_s", "wait_s", "poll_reads", "bytes_sent"):

@@ -139,17 +139,17 @@ class Meeting:
 
     @cached_property
     def drifts_apart(self) -> bool:
-        """Whether a little skew grows from call to call in the slowest group, which `ends` would not show.
+        """Whether skew lasts from call to call in the slowest group, which `ends` would not show.
 
         That happens where all ranks queue for a few links: one that gets ahead has them to itself, and gains more.
         """
         group = int(self.duration.argmax())
         if not self.solvers[self.family_of[group]].is_one_round:
             return False
-        starts = np.rint(np.random.default_rng(0).random(len(self.gpus)) * self.duration[group] / 50)
+        starts = np.rint(np.random.default_rng(0).random(len(self.gpus)) * self.duration[group] / 5)
         for _ in range(3):
             starts = self.true_ends(starts - starts.min(), group)
-        return bool(np.ptp(starts) > np.ptp(self._alone[:, group]) + self.duration[group] / 5)
+        return bool(np.ptp(starts) > np.ptp(self._alone[:, group]) + self.duration[group] / 40)
 
     @cached_property
     def claims(self) -> Claims:
