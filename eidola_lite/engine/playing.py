@@ -147,14 +147,15 @@ class Player:
     def _replay_rather_than(self, phases_to_play: int) -> Pass | None:
         if phases_to_play < WORTH_REPLAYING or self.tolerance == 0 or self.expanded or not self.may_replay:
             return None
-        return self._replay if self._has_shortcuts and phases_to_play > 2 * self._replay_effort else None
+        return self.replay if self._has_shortcuts and phases_to_play > 2 * self._replay_effort else None
 
     @cached_property
     def _replay_effort(self) -> float:
         return effort_of(self.profile)
 
     @cached_property
-    def _replay(self) -> Pass | None:
+    def replay(self) -> Pass | None:
+        """The work replayed, whether that is worth it or not. None if it cannot be, within the tolerance."""
         try:
             score = Score(
                 self.profile, self.network, self._pairs, self.planner, self.policy, self.tolerance, self._record
@@ -184,7 +185,7 @@ class Player:
             return self._replay_rather_than(events // _EVENTS_A_PHASE + run.leeway.work // _FLOWS_A_PHASE)
 
         run.play(replay_instead if may_give_up else lambda _: False)
-        return (may_give_up and vars(self).get("_replay")) or run
+        return (may_give_up and vars(self).get("replay")) or run
 
     def open(self) -> Run:
         """Start a run that its caller will step, and may add work to or change the links of."""

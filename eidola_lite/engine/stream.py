@@ -7,7 +7,7 @@ for the events that the handler gives back. Nor does it know programs, which `pr
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from simpy import Event, Process
@@ -17,12 +17,12 @@ from eidola_lite.engine.gpu import GPU
 from eidola_lite.engine.transfers import Outbox
 from eidola_lite.errors import InputError
 from eidola_lite.profiles import Phase
+from eidola_lite.sync.policy import Steps
 from eidola_lite.units import picoseconds
 
 if TYPE_CHECKING:
     from eidola_lite.engine.programs import Feed
 
-Steps = Generator[Event, Any, None]
 Players = Mapping[type[Phase], Callable[["Actor", Any], Iterable[Event]]]
 """This maps each class of phase to its handler's `play`."""
 

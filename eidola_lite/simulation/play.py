@@ -178,8 +178,12 @@ class Prelude:
 
 def played_again(run: FinishedRun, work: WorkloadLike, machine: TopologyLike, policy: PolicyLike) -> FinishedRun:
     """Play something with the seed and the options of a run."""
-    prelude = Prelude(work, machine, policy, seed=run.seed, tolerance=run.tolerance, expand=run.expand, fold=run.fold)
+    prelude = _like(run, work, machine, policy)
     return prelude.finished(prelude.player.play(run.fold))
+
+
+def _like(run: FinishedRun, work: WorkloadLike, machine: TopologyLike, policy: PolicyLike) -> Prelude:
+    return Prelude(work, machine, policy, seed=run.seed, tolerance=run.tolerance, expand=run.expand, fold=run.fold)
 
 
 def with_replay(run: FinishedRun) -> FinishedRun:
@@ -190,10 +194,11 @@ def with_replay(run: FinishedRun) -> FinishedRun:
 
     @cache
     def replay() -> Replay:
-        again = played_again(run, Profile(run.work), Topology(run.network), run.sync).record
-        if not again.replay or again.makespan != record.makespan:
+        played = _like(run, Profile(run.work), Topology(run.network), run.sync).player.replay
+        # Another release may estimate a little differently.
+        if not played or abs(played.makespan - record.makespan) > run.tolerance * record.makespan:
             raise InputError("this result keeps the phases of a sample of its GPUs. Simulate it again for all of them")
-        return again.replay()
+        return ReplayRecord(played, None)
 
     return replace(run, record=replace(record, replay=replay))
 

@@ -75,7 +75,8 @@ def test_prices_and_a_searchs_store_give_the_document_that_they_gave(tmp_path):
     )
     assert found.designs.cost.tolist() == [8 * (25_000 + 100 + 50), 8 * (25_000 + 100 + 80)]
     stored, now = json.loads((folder / "search.json").read_text()), found.to_dict()
-    for key in ("format", "cost_unit", "left_out", "gap", "bill"):
+    assert now["left_out"].items() >= stored["left_out"].items()
+    for key in ("format", "cost_unit", "gap", "bill"):
         assert now[key] == stored[key], key
     for old, new in zip([stored["best"], *stored["designs"]], [now["best"], *now["designs"]], strict=True):
         for key in ("settings", "makespan_s", "time_s", "least_s", "cost", "metrics", "breakdown_s", "command"):
@@ -102,6 +103,14 @@ def test_files_of_the_first_versions_still_open():
     assert el.simulate(STORED / "profile_1.yaml", machine.with_library(None), "ideal").makespan_s == 58e-6
     sweep = el.load_sweep(STORED / "sweep_1.json")
     assert (sweep.verdict, sweep.crossovers["at"][0]) == ("confirmed", pytest.approx(1.6e6, rel=1e-3))
+
+
+def test_a_result_of_the_third_version_opens_with_its_noise_and_its_culprit():
+    """A replay of four GPUs that compute for 100 us and meet, ten times. GPU 2 takes 150, and a ring about 6 x 12."""
+    result = el.load_result(STORED / "result_3.eidola")
+    assert (result.makespan_s, len(result.phases)) == (approx(10 * (150 + 6 * 12) * 1e-6, rel=0.02), 4 * 20)
+    assert result.gpus.compute_s.tolist() == approx([1e-3, 1e-3, 1.5e-3, 1e-3])
+    assert (result.culprits.gpu.tolist(), result.culprits.cost_s[0]) == ([2], approx(10 * 50e-6, rel=0.1))
 
 
 def test_files_of_the_second_versions_still_open():

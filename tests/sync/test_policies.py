@@ -98,10 +98,10 @@ def test_policies_within_policies_keep_their_specs():
     assert load_policy(str(policy)) == policy
 
 
-def test_only_our_own_uniform_policies_treat_gpus_alike():
-    alike = ["spin", "backoff", "ideal", "hybrid", "selective:policy=monitor,flags=a"]
-    unlike = ["sleepy", "selective:policy=monitor,gpus=0", "monitor:entries=1,fallback=sleepy"]
-    unlike.append("selective:policy=sleepy,flags=a")
+def test_a_policy_treats_gpus_alike_unless_it_names_some_or_has_a_wait_of_its_own():
+    alike = ["spin", "backoff", "ideal", "hybrid", "selective:policy=monitor,flags=a", "sleepy"]
+    unlike = ["selective:policy=monitor,gpus=0", Watcher(), el.sync.Monitor(entries=1, fallback=Watcher())]
+    unlike.append(el.sync.Selective(Watcher(), flags="a"))
     assert [spec for spec in alike + unlike if treats_gpus_alike(load_policy(spec))] == alike
 
 

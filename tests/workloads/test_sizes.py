@@ -33,7 +33,7 @@ def test_an_exchange_among_many_gpus_that_differ_is_refused_before_anything_is_b
 def test_the_estimate_counts_each_phase_and_each_copy_of_a_write():
     work = Profile(dict.fromkeys(range(2048), (Write(range(2048)),) * 2)).with_noise(skew="1us")
     with pytest.raises(el.InputError, match=rf"about {2048 * 2 * (1 + 2048):,} phases and writes.* 4 minutes.* 6 GB"):
-        work.build(LARGE)
+        el.simulate(work, LARGE)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_the_estimate_counts_each_phase_and_each_copy_of_a_write():
         ("gemv_allreduce:gpus=256,skew=1us", "fewer GPUs"),
         ("gemm_alltoall:tile=2,live=0", "larger tiles"),
         ("gemv_allreduce:gpus=8,repeat=100000", "fewer times"),
-        ("transformer_step:batch=16384,jitter=0.05", "stragglers"),
+        ("transformer_step:batch=65536,jitter=0.05", "stragglers"),
         ("transformer_step:microbatches=100000", "larger microbatches"),
         ("llm_inference:layers=100000", "fewer layers"),
         ("inference:kernels=5000000", "fewer kernels"),
@@ -56,7 +56,7 @@ def test_the_estimate_counts_each_phase_and_each_copy_of_a_write():
 @pytest.mark.filterwarnings("ignore:The model does not fit")
 def test_work_that_is_too_large_is_refused_after_building_one_gpu_at_most(spec, advice, gpus_built):
     with pytest.raises(el.InputError, match=rf"about [\d,]+ phases and writes.*{advice}"):
-        el.load_profile(spec).build(LARGE)
+        el.simulate(spec, LARGE)
     assert len(gpus_built) <= 1
 
 

@@ -15,10 +15,10 @@ from eidola_lite.engine.collective.effort import Effort
 from eidola_lite.engine.collective.reservations import ReservableLinks
 from eidola_lite.engine.gpu import GPU
 from eidola_lite.engine.phases.handler import Facts, Handler, Parts, Waited
-from eidola_lite.engine.stream import Actor, PlayedPhase, Steps
+from eidola_lite.engine.stream import Actor, PlayedPhase
 from eidola_lite.errors import listed
 from eidola_lite.profiles import Collective
-from eidola_lite.sync.policy import Policy, in_collectives
+from eidola_lite.sync.policy import Policy, Steps, in_collectives
 from eidola_lite.units import NEVER
 
 if TYPE_CHECKING:

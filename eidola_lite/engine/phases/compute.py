@@ -16,9 +16,10 @@ from eidola_lite.engine.explain.ties import share_of_second
 from eidola_lite.engine.gpu import GPU
 from eidola_lite.engine.gpu.resources import workgroup_memory_share
 from eidola_lite.engine.phases.handler import Facts, Handler, Parts
-from eidola_lite.engine.stream import Actor, PlayedPhase, Steps
+from eidola_lite.engine.stream import Actor, PlayedPhase
 from eidola_lite.profiles import Collective, Compute, Idle
 from eidola_lite.profiles.phases.compute import LATE_START, collective_ended_by
+from eidola_lite.sync.policy import Steps
 from eidola_lite.units import HALF, PS, picoseconds
 
 if TYPE_CHECKING:

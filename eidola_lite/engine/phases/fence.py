@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from eidola_lite.engine.phases.handler import Handler, Parts
-from eidola_lite.engine.stream import Actor, PlayedPhase, Steps
+from eidola_lite.engine.stream import Actor, PlayedPhase
 from eidola_lite.engine.transfers import FREE, Transfer
 from eidola_lite.profiles import Fence
+from eidola_lite.sync.policy import Steps
 from eidola_lite.units import picoseconds
 
 if TYPE_CHECKING:

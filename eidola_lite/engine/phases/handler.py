@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple
 
 from simpy import Event
 
@@ -20,6 +20,7 @@ from eidola_lite.engine.paths import Paths
 from eidola_lite.engine.polling_loops import Watchdog
 from eidola_lite.engine.stream import Actor, PlayedPhase
 from eidola_lite.profiles import Phase
+from eidola_lite.profiles.phases.base import AnyPhase
 from eidola_lite.sync.policy import Policy
 from eidola_lite.topology.network import Network
 
@@ -28,8 +29,6 @@ if TYPE_CHECKING:
     from eidola_lite.engine.deadlock import Suppliers
     from eidola_lite.engine.explain.walk import Walk
     from eidola_lite.engine.tolerance import Leeway
-
-AnyPhase = TypeVar("AnyPhase", bound=Phase)
 
 HANDLERS: dict[type[Phase], type[Handler[Any]]] = {}
 

@@ -10,8 +10,9 @@ from simpy import Event
 from eidola_lite.catalog import Accelerator
 from eidola_lite.engine.gpu import GPU
 from eidola_lite.engine.phases.handler import Handler, Parts
-from eidola_lite.engine.stream import Actor, PlayedPhase, Steps
+from eidola_lite.engine.stream import Actor, PlayedPhase
 from eidola_lite.profiles import Kernel, Launch
+from eidola_lite.sync.policy import Steps
 from eidola_lite.topology.device import Device
 from eidola_lite.units import picoseconds
 

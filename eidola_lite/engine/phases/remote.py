@@ -13,9 +13,10 @@ from eidola_lite.engine.gpu.costs import device_channel, issue_time
 from eidola_lite.engine.gpu.flags import FLAG_BYTES
 from eidola_lite.engine.paths import PLAIN, Path
 from eidola_lite.engine.phases.handler import Facts, Handler, Parts
-from eidola_lite.engine.stream import Actor, PlayedPhase, Steps
+from eidola_lite.engine.stream import Actor, PlayedPhase
 from eidola_lite.engine.transfers import FREE, Transfer
 from eidola_lite.profiles import Atomic, Read
+from eidola_lite.sync.policy import Steps
 from eidola_lite.units import picoseconds
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 from eidola_lite.engine.gpu import GPU
 from eidola_lite.engine.gpu.flags import Flag, wanted_by
 from eidola_lite.engine.phases.handler import Facts, Handler, Parts, Waited
-from eidola_lite.engine.stream import Actor, PlayedPhase, Steps
+from eidola_lite.engine.stream import Actor, PlayedPhase
 from eidola_lite.engine.transfers import Transfer
 from eidola_lite.engine.waiting import Waiting, Waits
 from eidola_lite.errors import InputError, listed, quoted
@@ -19,6 +19,7 @@ from eidola_lite.profiles import Wait, WaitAny
 from eidola_lite.profiles.combine import as_written
 from eidola_lite.profiles.data import ProfileData, does_more_than_count
 from eidola_lite.profiles.phases.wait import flags_awaited_by
+from eidola_lite.sync.policy import Steps
 from eidola_lite.units import PS, show_time
 
 if TYPE_CHECKING:

@@ -18,10 +18,11 @@ from eidola_lite.engine.gpu.flags import FLAG_BYTES
 from eidola_lite.engine.links import LinkModel, Pipe
 from eidola_lite.engine.paths import PLAIN, Path
 from eidola_lite.engine.phases.handler import Facts, Handler, Parts
-from eidola_lite.engine.stream import Actor, PlayedPhase, Steps
+from eidola_lite.engine.stream import Actor, PlayedPhase
 from eidola_lite.engine.transfers import FREE, Multicast, Transfer
 from eidola_lite.errors import located
 from eidola_lite.profiles import Channel, Write
+from eidola_lite.sync.policy import Steps
 from eidola_lite.units import HALF
 
 if TYPE_CHECKING:

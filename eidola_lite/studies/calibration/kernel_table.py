@@ -39,7 +39,7 @@ class MeasuredTime:
         with located(self.place or self.spec):
             result = simulate(self.workload, machine)
             times = {"makespan_s": result.makespan_s, **result.metrics}
-            # The makespan of an answer or of a ping-pong is that of a sample.
+            # One request, or one trip, is what people time.
             whole = next(name for name in ("total_s", "round_trip_s", "makespan_s") if name in times)
             return float(times[choice(self.metric or whole, "metric", [each for each in times if each.endswith("_s")])])
 

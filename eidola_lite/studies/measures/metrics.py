@@ -21,7 +21,6 @@ _SHOWN = (
     "mfu",
     "first_token_s",
     "token_s",
-    "total_s",
     "round_trip_s",
     "peak_memory_bytes",
     "bubble",
@@ -65,6 +64,7 @@ def metric_columns(rows: Sequence[Figures], first: str | None = None, *, exposed
     """The metrics that a table leads with. Those that are always zero are left out."""
     present = list(dict.fromkeys(name for row in rows for name in row))
     names = [name for name in _SHOWN if name in present]
+    names += ["total_s"] if rows and own_ranking(*rows) else []  # anywhere else it is the makespan
     names += [name for name in present if name.startswith("job") or (exposed and name.startswith("exposed_"))]
     names = [name for name in names if any(row.get(name) for row in rows)]
     names += [name for name in ("fits", "keeps_up") if any(row.get(name) is False for row in rows)]

@@ -246,9 +246,8 @@ def _which_designs(document: Document, rows: Sequence[Record]) -> str:
 def _design_columns(document: Document, rows: Sequence[Record]) -> list[Column]:
     columns = [Column.of("rank", (row["rank"] for row in rows)), *differing_settings(document, rows)]
     columns += metric_columns([row["metrics"] for row in rows], document["minimize"], exposed=False)
-    if not any("total_s" in row["metrics"] for row in rows):
-        columns.append(Column.named("makespan_s", (row["makespan_s"] for row in rows)))
     if not own_ranking(*(row["metrics"] for row in rows)):
+        columns.append(Column.named("makespan_s", (row["makespan_s"] for row in rows)))
         columns.append(Column.of("vs fastest", (row["slowdown"] for row in rows), _slowdown))
     if costs_matter(document):
         columns.append(Column.named("cost", (row["cost"] for row in rows)))

@@ -21,4 +21,4 @@ class Claims(NamedTuple):
     """A full link is shared evenly among flows, so whoever has few of them loses most."""
 
     def only(self, chosen: np.ndarray) -> Claims:
-        return Claims._make(column[chosen] for column in self)
+        return Claims(*(column[chosen] for column in self))
