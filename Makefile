@@ -25,7 +25,7 @@ figures: $(VENV)/.core
 	$(BIN)/python scripts/figures.py
 
 # Each part writes its tables to a file. Two parts run at a time, the longest first.
-PARTS := steps serving devices presets traces diagnosis exchanges kernels
+PARTS := steps serving devices presets traces diagnosis culprits exchanges kernels
 TABLES := $(PARTS:%=build/validation/%.md)
 PEER := build/aiconfigurator
 RUN_steps := fit_steps.py $(DATA)/steps
@@ -34,6 +34,7 @@ RUN_devices := fit_devices.py $(DATA)/kernels/flags.csv --validate
 RUN_presets := validate_presets.py $(DATA)/collectives
 RUN_traces := validate_traces.py $(DATA)/traces/kineto
 RUN_diagnosis := validate_diagnosis.py
+RUN_culprits := validate_culprits.py
 RUN_exchanges := validate_exchanges.py $(DATA)/kernels
 RUN_kernels := fit_kernels.py $(DATA)/kernels
 

@@ -16,8 +16,8 @@ from eidola_lite.engine.clock import Clock, Signal
 from eidola_lite.errors import InputError, quoted
 
 if TYPE_CHECKING:
-    from eidola_lite.engine.stream import Steps
     from eidola_lite.engine.waiting import Waiting
+    from eidola_lite.sync.policy import Steps
 
 MOST_LOOKS_IN_AN_INSTANT = 10_000
 PATIENCE = 1_000_000

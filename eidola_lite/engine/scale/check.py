@@ -43,12 +43,14 @@ def groups_to_unfold(run: FoldedRun, tolerance: float) -> set[Hashable]:
     first, last, end = np.array([(min(c.run.starts), c.run.last_start, max(c.run.finishes)) for c in collectives]).T
     of_own_time = 5 * tolerance / 2 * (end - last)
     unnoticed = NOTICED * run.makespan - (end - last)
+    room = np.maximum(of_own_time, unnoticed)
+    touchy_first, touchy_end, touchy_room = (each[room < allowed] for each in (first, end, room))
     failed, on_links, misplacement = set(), [], Misplacement(run)
     for started in sharing:
         if (origin := origins[started]) not in failed:
             error, number = misplacement.of(started.run), started.number
-            may_be_hit = (first < end[number]) & (end > first[number])
-            if error > np.maximum(of_own_time, unnoticed).min(where=may_be_hit, initial=allowed):
+            may_be_hit = (touchy_first < end[number]) & (touchy_end > first[number])
+            if error > touchy_room.min(where=may_be_hit, initial=allowed):
                 failed.add(origin)
             # Anybody may be on those links, so any such error may pass on to any later one.
             done = min(started.run.finishes)

@@ -29,31 +29,35 @@ class Misplacement:
         self._run = run
         self._users: dict[Pipe | Prepared, int] = {}
         self._meets: dict[Prepared, np.ndarray] = {}
-        self._of_undisturbed: dict[object, float] = {}
+        self._found: dict[object, float] = {}
 
     def of(self, collective: CollectiveRun) -> float:
         """Return for how long the worst link carried another number of its writes than its class's mean."""
-        starts, ends = np.array([min(collective.starts)]), np.array([max(collective.finishes)])
+        since, until = min(collective.starts), max(collective.finishes)
+        starts, ends = np.array([since]), np.array([until])
         if collective.prepared.undisturbed.is_exclusive:
-            starts, ends = self._with_others(collective, starts[0], ends[0])
-        elif collective.solution in self._of_undisturbed:
-            return self._of_undisturbed[collective.solution]
-        lengths, time = ends - starts, 0.0
-        if lengths.any():
-            along, before = _SAMPLES * lengths.sum(), np.cumsum(lengths) - lengths
-            span = np.searchsorted(before, along, "right") - 1
-            moments = starts[span] + along - before[span]
-            time = _worst_share(collective.timetable, moments, self._run.folding.link_class) * lengths.sum()
-        if collective.solution:
-            self._of_undisturbed[collective.solution] = time
-        return time
+            starts, ends = self._with_others(collective, since, until)
+        # Layers and microbatches bring the same situation again and again.
+        times = np.concatenate([collective.starts, collective.finishes, starts, ends]) - since
+        if (key := (collective.prepared, times.tobytes())) not in self._found:
+            self._found[key] = self._during(collective, starts, ends - starts)
+        return self._found[key]
+
+    def _during(self, collective: CollectiveRun, starts: Ints, lengths: Ints) -> float:
+        if not lengths.any():
+            return 0.0
+        along, before = _SAMPLES * lengths.sum(), np.cumsum(lengths) - lengths
+        span = np.searchsorted(before, along, "right") - 1
+        moments = starts[span] + along - before[span]
+        return _worst_share(collective.timetable, moments, self._run.folding.link_class) * int(lengths.sum())
 
     def _with_others(self, collective: CollectiveRun, since: int, until: int) -> tuple[Ints, Ints]:
         """Return the spans, without overlaps, in which other work was on the collective's links."""
-        (start, end, user), prepared = self._traffic, collective.prepared
+        nearby = slice(self._latest_ends.searchsorted(since, "right"), self._traffic[0].searchsorted(until))
+        (start, end, user), prepared = self._traffic[:, nearby], collective.prepared
         if prepared not in self._meets:
             self._meets[prepared] = np.array([*map(set(prepared.links).intersection, map(_links, self._users))], bool)
-        [rows] = ((start < until) & (end > since) & self._meets[prepared][user]).nonzero()
+        [rows] = ((end > since) & self._meets[prepared][user]).nonzero()
         is_itself = (start[rows] == since) & (end[rows] == until) & (user[rows] == self._users[prepared])
         rows = np.delete(rows, is_itself.argmax()) if is_itself.any() else rows
         reached = np.maximum.accumulate(np.append(since, np.minimum(end[rows], until)))
@@ -68,9 +72,12 @@ class Misplacement:
         for started in self._run.collective_handler.started.values():
             spans.append((min(started.run.starts), max(started.run.finishes), started.run.prepared))
         users = self._users
-        return np.array(
-            sorted((start, end, users.setdefault(user, len(users))) for start, end, user in spans if user)
-        ).T
+        rows = sorted((start, end, users.setdefault(user, len(users))) for start, end, user in spans if user)
+        return np.array(rows).T.copy()
+
+    @cached_property
+    def _latest_ends(self) -> Ints:
+        return np.maximum.accumulate(self._traffic[1])
 
 
 def _links(user: Pipe | Prepared) -> Iterable[int]:
