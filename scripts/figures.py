@@ -120,7 +120,9 @@ def rack_against_nodes(ax: Axes) -> None:
     for number, (name, rows) in enumerate(serving_study.curves().groupby("curve", sort=False)):
         ax.plot(rows.per_user, rows.per_gpu, label=name, color=colours[str(name)], marker=style.MARKERS[number], ms=3.5)
     published = pd.DataFrame(serving_study.PUBLISHED)
-    ax.scatter(published.per_user, published.per_gpu, 130, published.curve.map(colours), "*", edgecolors=style.ink())
+    ax.scatter(
+        published.per_user, published.per_gpu, 130, published.curve.map(colours), marker="*", edgecolors=style.ink()
+    )
     ax.plot([], [], "*", ms=11, color=style.paper(), markeredgecolor=style.ink(), label="measured by InferenceX")
     ax.set(xlim=(0, None), ylim=(0, None), **labels)
     style.legend(ax)
