@@ -18,7 +18,7 @@ from eidola_lite.engine.scale.replay.messages import Awaiting, Sending
 from eidola_lite.engine.scale.replay.parts import Draws, ScorePart
 from eidola_lite.engine.scale.replay.score import Score
 from eidola_lite.engine.tolerance import NOTICED
-from eidola_lite.profiles import Wait, Write
+from eidola_lite.profiles import Collective, Wait, Write
 from eidola_lite.profiles.data import ProfileData
 from eidola_lite.profiles.noise import NoisyRoles
 from eidola_lite.units import LONGEST_S, PS, Floats
@@ -33,11 +33,14 @@ _NEGLIGIBLE = 0.02
 def effort_of(profile: ProfileData) -> float:
     """Estimate a replay's time, in phases that the engine would play meanwhile. It is endless if too large."""
     effort = profile.phase_count / 3000 if profile.phase_count <= _MOST_CLOCKS else math.inf
+    ranks = 0
     for role in profile.plain_roles:
         kinds = {(phase.name, *map(vars(phase).get, ("bytes", "flops", "duration"))) for phase in role.phases}
         exchanges = Counter(map(type, chain(*role.streams.values())))
         effort += len(kinds) + role.phases_each / 8 + (exchanges[Write] + exchanges[Wait]) / 2
-    return effort
+        to_all = (each for each in role.phases if type(each) is Collective and each.kind == "all_to_all")
+        ranks = max([ranks, *(len(each.group or profile.gpus) for each in to_all)])
+    return effort + ranks**2 / 4  # an all-to-all's pairs are solved several times over
 
 
 def replayed(
