@@ -57,7 +57,8 @@ class Meeting:
         """Each rank's column in its part."""
         for seat in seats.values():
             self.column_at[seat.rank, seat.group] = np.arange(len(seat.rank))
-        self.phase = phase = next(iter(seats.values())).phase
+        seat = next(iter(seats.values()))
+        self.phase, self.count = (phase := seat.phase), len(seat.rows)
         if not KINDS[phase.kind].needs_every_rank or phase.algorithm not in ("auto", *BUILT_IN):
             raise Irregular  # its ranks may be at work at quite different times
         call = call_of(phase, phase.group or tuple(groups[0].tolist()))
@@ -139,17 +140,17 @@ class Meeting:
 
     @cached_property
     def drifts_apart(self) -> bool:
-        """Whether skew lasts from call to call in the slowest group, which `ends` would not show.
+        """Whether skew lasts in the slowest group and makes its calls quicker, which `ends` would not show.
 
         That happens where all ranks queue for a few links: one that gets ahead has them to itself, and gains more.
         """
         group = int(self.duration.argmax())
         if not self.solvers[self.family_of[group]].is_one_round:
             return False
-        starts = np.rint(np.random.default_rng(0).random(len(self.gpus)) * self.duration[group] / 5)
+        ends = np.rint(np.random.default_rng(0).random(len(self.gpus)) * self.duration[group] / 5)
         for _ in range(3):
-            starts = self.true_ends(starts - starts.min(), group)
-        return bool(np.ptp(starts) > np.ptp(self._alone[:, group]) + self.duration[group] / 40)
+            starts, ends = ends, self.true_ends(ends, group)
+        return bool((ends - starts).mean() < self._alone[:, group].mean() - self.duration[group] / 100)
 
     @cached_property
     def claims(self) -> Claims:
@@ -165,8 +166,9 @@ class Meeting:
 
     @property
     def sends_early(self) -> bool:
-        """Whether a rank gets much done before the last one has come, as it does in a short schedule."""
-        return self.plans[0].layout.rounds <= 3
+        """Whether what early ranks send may hold others up: in a short schedule, or while a GPU waits for each call."""
+        part, seat = next(iter(self.seats.items()))
+        return self.plans[0].layout.rounds <= 3 or part.order.stream.item(seat.rows[0]) == part.order.main
 
     @cached_property
     def bytes_moved(self) -> tuple[Floats, Floats]:

@@ -45,7 +45,7 @@ class Pass:
     def starts_of(self, meeting: Meeting, groups: Ints | None = None) -> Floats:
         """Give the starts of the ranks of some groups, by default all. The first axis counts the meeting's calls."""
         groups = np.arange(meeting.gpus.shape[1]) if groups is None else groups
-        starts = np.empty((len(next(iter(meeting.seats.values())).rows), len(meeting.gpus), len(groups)))
+        starts = np.empty((meeting.count, len(meeting.gpus), len(groups)))
         for part, seat in meeting.seats.items():
             own = np.flatnonzero(np.isin(seat.group, groups))
             starts[:, seat.rank[own], groups.searchsorted(seat.group[own])] = self.clocks[part].starts(seat.rows, own)

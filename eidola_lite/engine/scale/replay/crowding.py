@@ -41,7 +41,7 @@ def crowding(played: Pass, *, only_writes: bool = False) -> Delays:
     kept = {op: own.only(stands_for[own.link] == own.link) for op, own in claims.items()}
     delays = {}
     for op, excess in _in_batches(kept, spans).items():
-        if excess.any():
+        if (excess := excess[: op.count] if isinstance(op, Meeting) else excess).any():
             user, link = claims[op][:2]
             known, wanted = mix(users[op][kept[op].user], kept[op].link), mix(users[op][user], stands_for[link])
             delays[op] = _worst_of_each(user, _places(wanted, known), excess, len(op.duration))
@@ -73,15 +73,23 @@ def _on_contended_links(ops: list[Op], links: Links) -> dict[Op, Claims]:
 
 
 def _spans(played: Pass, op: Op) -> tuple[Floats, Floats]:
-    """Give each user's starts and ends."""
+    """Give each user's starts and ends, with a row for each time.
+
+    Early ranks send what they can before the last one comes. If they are done by then, that gets a further row.
+    """
     if isinstance(op, Sending):
         clocks = played.clocks[op.part]
         began = clocks.began[clocks.write_of[op.part.rows_of[op]]]
         return began, began + op.duration
     entries = played.starts_of(op) + op.launch
     first, last = entries.min(axis=1), entries.max(axis=1)
+    if not op.sends_early:
+        return last, last + op.duration
     first[1:] = np.clip(last[:-1] + op.duration, first[1:], last[1:])  # a group's calls take turns
-    return first if op.sends_early else last, last + op.duration
+    is_apart = last - first > 2 * op.duration
+    rows = is_apart.any(axis=1)
+    starts = np.concatenate([np.where(is_apart, last, first), first[rows]])
+    return starts, np.concatenate([last + op.duration, (first + op.duration * is_apart)[rows]])
 
 
 def _in_batches(claims: dict[Op, Claims], spans: dict[Op, tuple[Floats, Floats]]) -> Delays:
@@ -103,6 +111,7 @@ def _in_batches(claims: dict[Op, Claims], spans: dict[Op, tuple[Floats, Floats]]
 
 def _excess(link: Ints, start: Floats, end: Floats, time: Floats, peak: Floats, flows: Floats) -> Floats:
     """For each spell, give the work that its link was asked for meanwhile, beyond what it could do."""
+    time = time * (end > start)
     share = time / np.maximum(end - start, 1)
     bursts = share * ((peak > 0.5) & (share < 0.95 * peak))
     times = np.append(start, end) + np.tile(np.cumsum(np.bincount(link) > 0)[link] * 2 * end.max(initial=0), 2)

@@ -123,8 +123,8 @@ def _is_in_doubt(op: Meeting | Sending, delays: Floats, played: Pass) -> bool:
 
 def _may_drift(meeting: Meeting, played: Pass) -> bool:
     """Ranks that drift apart compute while the others send, which can save a third of their calls' time."""
-    calls = len(next(iter(meeting.seats.values())).rows)
-    return calls * meeting.duration.max() > played.score.tolerance * played.makespan and meeting.drifts_apart
+    is_long = meeting.count * meeting.duration.max() > played.score.tolerance * played.makespan
+    return is_long and meeting.drifts_apart
 
 
 def _corrections(played: Pass) -> Delays:
