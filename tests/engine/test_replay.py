@@ -185,6 +185,12 @@ def test_early_ranks_of_an_all_to_all_slow_the_call_that_a_late_one_is_still_in(
     assert errors(el.simulate(*case), el.simulate(*case, tolerance=0)).against(0.01) <= 1
 
 
+def test_rings_that_share_nics_keep_the_finish_of_each_gpu():
+    work = "transformer_step:model=llama3-8b,layers=8,tensor=2,microbatches=4,sequence=2048,overlap=false"
+    case = f"{work},jitter=0.03,stragglers=9@1.5", "dgx-h100:nodes=4,nics=4"
+    assert errors(el.simulate(*case), el.simulate(*case, tolerance=0)).against(0.01) <= 1
+
+
 def test_the_engine_still_explains_bad_work():
     stuck = {gpu: [Compute("1ms"), Wait("a"), Write(1 - gpu, 8, "a")] for gpu in (0, 1)}
     with pytest.raises(DeadlockError, match="flag 'a'"):

@@ -79,6 +79,8 @@ def _checked(score: Score, draws: dict[ScorePart, Draws], known: Delays, usual: 
     crowded = _total(crowding(played), {op: -delays for op, delays in usual.items()})
     if allowed < 0 or makespan > LONGEST_S * PS or any(_is_in_doubt(op, crowded[op], played) for op in crowded):
         return None
+    if any(_stretched_spread(op, known[op], played) > allowed for op in score.meetings if op in known):
+        return None
     if any(_may_drift(op, played) for op in score.meetings if op in crowded or op in known or not op.is_exact):
         raise Irregular
     corrections = _corrections(played)
@@ -119,6 +121,13 @@ def _is_in_doubt(op: Meeting | Sending, delays: Floats, played: Pass) -> bool:
     return type(op) is Meeting and bool(
         (is_noticed & (np.abs(delays) > 5 * played.score.tolerance * op.duration)).any()
     )
+
+
+def _stretched_spread(meeting: Meeting, delays: Floats, played: Pass) -> float:
+    """A delay is added to all ranks alike. Really it stretches the call, and so also how far apart its ranks end."""
+    call = int(delays.max(axis=1).argmax())
+    spread = np.ptp(meeting.ends(played.starts_of(meeting)[call]), axis=0)
+    return float((spread * np.abs(delays[call]) / np.maximum(meeting.duration, 1)).max())
 
 
 def _may_drift(meeting: Meeting, played: Pass) -> bool:
