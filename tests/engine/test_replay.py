@@ -53,6 +53,12 @@ def test_equal_writes_into_one_gpu_share_its_link():
     assert replay(Profile(work), SWITCH).makespan_s == pytest.approx(1e-3 + 3 * 10e-6 + 2e-6)
 
 
+def test_what_writes_of_one_name_cost_each_other_is_bandwidth():
+    work = {gpu: [Compute("1ms"), Write(3, "1MB", name="results"), Fence()] for gpu in range(3)}
+    terms = replay(Profile(work), SWITCH).breakdown_s
+    assert (terms["bandwidth"], terms["contention"]) == pytest.approx((3 * 10e-6, 0))
+
+
 @pytest.mark.parametrize("kind", ["all_reduce", "all_gather", "reduce_scatter"])
 def test_late_ranks_end_as_the_timetable_says(kind):
     layer = [Compute("50us"), Collective(kind, "4MB")]

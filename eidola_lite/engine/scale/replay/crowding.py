@@ -8,6 +8,7 @@ a link only in bursts collides with others even on a link that has room, as ofte
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -27,10 +28,10 @@ _MOST_SPELLS, _SPELLS_AT_ONCE = 20_000_000, 200_000
 Op = Meeting | Sending
 
 
-def crowding(played: Pass, *, only_writes: bool = False) -> Delays:
-    """Give the delays of those that would have slowed each other."""
+def crowding(played: Pass, among: Sequence[Op] = ()) -> Delays:
+    """Give the delays of those that would have slowed each other, among some or by default all."""
     links = played.score.network.links
-    claims = _on_contended_links([*played.score.post.sendings, *([] if only_writes else played.score.meetings)], links)
+    claims = _on_contended_links(among or [*played.score.post.sendings, *played.score.meetings], links)
     spans = {op: _spans(played, op) for op in claims}
     # Links that see the same loads at the same times are worked out once.
     users = {op: mix(number, *(in_order(each.T) for each in spans[op])) for number, op in enumerate(claims)}
@@ -48,7 +49,7 @@ def crowding(played: Pass, *, only_writes: bool = False) -> Delays:
     return delays
 
 
-def _on_contended_links(ops: list[Op], links: Links) -> dict[Op, Claims]:
+def _on_contended_links(ops: Sequence[Op], links: Links) -> dict[Op, Claims]:
     """Leave out the links that can never be too full, since those that use them take turns.
 
     A stream's writes to one peer do, and its calls on one group. On a GPU's link to a switch all its calls do. On

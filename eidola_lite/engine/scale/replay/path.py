@@ -11,7 +11,8 @@ from eidola_lite.engine.explain.critical_path import shared_with_rivals
 from eidola_lite.engine.explain.walk import Chain, Piece, Rival
 from eidola_lite.engine.phases.compute import kernel_blame
 from eidola_lite.engine.scale.replay.calls import Meeting
-from eidola_lite.engine.scale.replay.clocks import Clocks, Pass
+from eidola_lite.engine.scale.replay.clocks import Clocks, Delays, Pass
+from eidola_lite.engine.scale.replay.crowding import crowding
 from eidola_lite.engine.scale.replay.messages import Awaiting, Sending
 from eidola_lite.engine.scale.replay.parts import OwnWork
 from eidola_lite.profiles import Idle
@@ -70,6 +71,7 @@ class _Retracing(Chain[_Cell]):
     def __init__(self, played: Pass) -> None:
         super().__init__(played.makespan)
         self._played, self._terms = played, CollectiveTerms(played.score.planner)
+        self._among_alike: dict[str | None, Delays] = {}
 
     def follow(self, played: _Cell | None) -> Iterator[_Cell]:
         steps = {OwnWork: self._work, Meeting: self._meeting, Awaiting: self._wait, Sending: self.cause}
@@ -161,13 +163,22 @@ class _Retracing(Chain[_Cell]):
         last = max(writes, key=lambda write: write.of_write(cell.clocks.landed), default=None)
         return self.write(last) if last and last.of_write(cell.clocks.landed) > cell.start else self.cause(cell)
 
+    def _added_by_its_like(self, cell: _Cell) -> float:
+        """Writes of one name are one piece of work, so what they cost each other is bandwidth."""
+        if (name := cell.phase.name) not in self._among_alike:
+            alike = [each for each in self._played.score.post.sendings if name and each.write.name == name]
+            self._among_alike[name] = crowding(self._played, alike) if alike else {}
+        delays = self._among_alike[name].get(cell.op)
+        return 0 if delays is None else delays.item(cell.clocks.part.nth.item(cell.row), cell.column)
+
     def write(self, cell: _Cell) -> _Cell | None:
         """Go from a write's landing to the phase that sent it, by way of any earlier writes that held it up."""
         while True:
             clocks, sending, began = cell.clocks, cell.op, cell.of_write(cell.clocks.began)
             what = cell.phase.name or f"write to GPU {clocks.part.network.gpus[sending.dst[cell.column]]}"
             self._explain(cell.of_write(clocks.left), "latency", cell, what)
-            self._explain(began + sending.duration.item(cell.column), "contention", cell, what)
+            if self.time > (alone := began + sending.duration.item(cell.column)) + 1:
+                self._explain(alone + self._added_by_its_like(cell), "contention", cell, what)
             self._explain(began, "bandwidth", cell, what)
             if began <= cell.start + sending.until_posted.item(cell.column):
                 return self.cause(cell)

@@ -93,7 +93,7 @@ def _checked(score: Score, draws: dict[ScorePart, Draws], known: Delays, usual: 
     doubt = np.abs(played.finishes - first).max()
     if doubt > allowed and not known and any(type(op) is Sending for op in crowded):
         # Among writes alone the estimate is good, so it may make any difference, if it is the same a second time.
-        among_writes = crowding(played, only_writes=True)
+        among_writes = crowding(played, score.post.sendings)
         doubt = np.abs(played.finishes - Pass(score, draws, _total(corrections, among_writes)).finishes).max()
     return played if doubt <= allowed else None
 
