@@ -153,6 +153,23 @@ def test_dask_gives_the_same_bits():
             noisy(scheduler=client)
 
 
+def test_a_greeting_that_dask_garbles_is_tried_again(monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "processes": False, "dashboard_address": None}
+    faults = [AssertionError()]
+
+    class Garbled(distributed.Client):
+        def __init__(self, *given, **options):
+            if faults:
+                raise faults.pop()
+            super().__init__(*given, **options)
+
+    monkeypatch.setattr(distributed, "Client", Garbled)
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **local) as cluster:
+        assert noisy(scheduler=cluster.scheduler_address) == noisy(workers=1)
+    assert not faults
+
+
 def test_a_scheduler_that_does_not_answer_is_an_error(monkeypatch):
     pytest.importorskip("distributed")
     monkeypatch.setattr("eidola_lite.studies.runs.workers.SCHEDULER_TIMEOUT_S", 0.1)

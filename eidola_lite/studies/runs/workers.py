@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, CancelledError, Future, wait
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, Generic, Self, TypeVar
 
 from eidola_lite import units
@@ -161,7 +162,11 @@ def _connect(scheduler: Any, stack: ExitStack) -> Any:
         if not isinstance(scheduler, Client):
             if not isinstance(address, str) or not address.strip():
                 raise ValueError("nor is it a Dask Client")
-            client = stack.enter_context(Client(scheduler, timeout=SCHEDULER_TIMEOUT_S, set_as_default=False))
+            greet = partial(Client, scheduler, timeout=SCHEDULER_TIMEOUT_S, set_as_default=False)
+            try:
+                client = stack.enter_context(greet())
+            except AssertionError:  # Dask's greeting fails if news of the last study's tasks arrives with it
+                client = stack.enter_context(greet())
     except OSError:
         raise InputError(f"no Dask scheduler answers at {address} within {SCHEDULER_TIMEOUT_S:g} s") from None
     except (ValueError, TypeError) as error:
