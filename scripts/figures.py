@@ -119,7 +119,7 @@ def rack_against_nodes(ax: Axes) -> None:
     colours = dict(zip(serving_study.CURVES, style.PALETTE))
     for number, (name, rows) in enumerate(serving_study.curves().groupby("curve", sort=False)):
         ax.plot(rows.per_user, rows.per_gpu, label=name, color=colours[str(name)], marker=style.MARKERS[number], ms=3.5)
-    published = pd.DataFrame(serving_study.PUBLISHED)
+    published = serving_study.published()
     ax.scatter(
         published.per_user, published.per_gpu, 130, published.curve.map(colours), marker="*", edgecolors=style.ink()
     )
@@ -147,6 +147,9 @@ def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     for draw in PICTURES:
         if sys.argv[1:] and draw.__name__ not in sys.argv[1:]:
+            continue
+        if draw is rack_against_nodes and not serving_study.RUNS.exists():
+            print(f"{draw.__name__}.png is kept, since there is no {serving_study.RUNS}. EIDOLA_DATA names the data.")
             continue
         panels = draw.__code__.co_argcount
         figure, axes = plt.subplots(1, panels, figsize=(8.5, 3.4), layout="constrained", squeeze=False)

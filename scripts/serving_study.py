@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import os
+from pathlib import Path
 
 import pandas as pd
 
@@ -19,25 +20,27 @@ CURVES = {
     "H200 nodes, by data": (NODES, BY_DATA, (56, 224, 896, 1792, 3584)),
     "H200 nodes, by tensor": (NODES, BY_TENSOR, (9, 36, 72, 288, 576, 1152)),
 }
-
-
-class Published(NamedTuple):
-    """A result of SemiAnalysis's InferenceX benchmark, from February and March 2026, to three figures."""
-
-    curve: str
-    layout: str
-    users: int
-    per_user: float
-    per_gpu: float
-
-
-PUBLISHED = [
-    Published("GB200 rack", "prefill_workers=1,data=32,expert=32", 1127, 51.1, 1200),
-    Published("GB200 rack", WIDE, 4096, 37.5, 2780),
-    Published("H200 nodes, by data", BY_DATA, 3584, 20.6, 888),
-    Published("H200 nodes, by tensor", BY_TENSOR, 72, 61.5, 50.5),
-    Published("H200 nodes, by tensor", BY_TENSOR, 576, 32.2, 212),
+RUNS = Path(os.environ.get("EIDOLA_DATA", Path(__file__).resolve().parents[2] / "shared/data")) / "steps/serving.csv"
+MEASURED = [
+    ("GB200 rack", "prefill_workers=1,data=32,expert=32", 1127),
+    ("GB200 rack", WIDE, 4096),
+    ("H200 nodes, by data", BY_DATA, 3584),
+    ("H200 nodes, by tensor", BY_TENSOR, 72),
+    ("H200 nodes, by tensor", BY_TENSOR, 576),
 ]
+"""The runs of SemiAnalysis's InferenceX benchmark that are shown. Their results are not in the repository."""
+
+
+def published() -> pd.DataFrame:
+    """Look each of them up in the table of measured runs."""
+    runs, found = pd.read_csv(RUNS), []
+    keys = runs.workload.str.split(",").map(set)
+    for curve, layout, users in MEASURED:
+        wanted = {*WORK.split(",")[1:], *layout.split(","), f"concurrency={users}"}
+        is_alike = keys.map(wanted.issubset) & runs.workload.str.contains("deepseek-v3")
+        run = runs[is_alike & runs.topology.str.startswith(CURVES[curve][0].partition(":")[0])].iloc[0]
+        found.append((curve, layout, users, 1 / run.token_s, run.tokens_per_s_per_gpu))
+    return pd.DataFrame(found, columns=["curve", "layout", "users", "per_user", "per_gpu"])
 
 
 def served(machine: str, layout: str, users: int) -> dict[str, float]:
@@ -54,10 +57,11 @@ def curves() -> pd.DataFrame:
 
 
 def beside_published() -> pd.DataFrame:
-    simulated = pd.DataFrame(served(CURVES[each.curve][0], each.layout, each.users) for each in PUBLISHED)
-    return pd.DataFrame(PUBLISHED).join(simulated[["per_user", "per_gpu"]].add_prefix("simulated_"))
+    ours = pd.DataFrame(served(CURVES[curve][0], layout, users) for curve, layout, users in MEASURED)
+    theirs, rates = published(), ["per_user", "per_gpu"]
+    return theirs.join((100 * (ours[rates] / theirs[rates] - 1)).add_suffix("_error_percent"))
 
 
 if __name__ == "__main__":
-    for table in (beside_published(), curves()):
+    for table in (curves(), *([beside_published()] if RUNS.exists() else [])):
         print(table.round(1).to_string(index=False), end="\n\n")
