@@ -109,6 +109,11 @@ class Plan:
         """The data that the whole collective puts on each link."""
         return self.layout.carried(self.timing.lane_bytes)
 
+    @property
+    def link_load_s(self) -> Floats:
+        """For how long it needs the whole of each link."""
+        return self.layout.on_links(self.hop_s * (self.layout.steps * self.chunks)[:, None])
+
     @cached_property
     def busiest_link_s(self) -> float:
         return float((self.link_bytes / self.layout.links.bandwidth).max())

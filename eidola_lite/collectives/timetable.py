@@ -49,6 +49,10 @@ class Timing:
     def lane_bytes(self) -> Floats:
         return self.bytes * self.steps * self.chunks
 
+    def bytes_by_rank(self, gates: Ints, ranks: int) -> Floats:
+        """Give what each rank receives, for `dst_gate`, or sends, for `src_gate`. A switch is no rank."""
+        return np.bincount(self.gate_rank[gates] + 1, self.lane_bytes, ranks + 1)[1:].astype(float)
+
     @cached_property
     def offsets(self) -> Ints:
         """Where each lane's writes begin in an array of all writes; the last entry is their number."""

@@ -98,7 +98,7 @@ def culprits_table(run: FinishedRun) -> list[Column]:
 
 
 def savings_table(run: FinishedRun, savings: Sequence[Mapping[str, Any]]) -> list[Column]:
-    """The rows of `what_if`. Where the makespan is that of a sample, the savings are of the whole time."""
+    """The rows of `what_if`. For a queue the savings are of a request's time, and not of the makespan."""
     time, share = ("total_s", "total_saved_share") if "total_s" in savings[0] else ("makespan_s", "saved_share")
     whole_s, figures = run.metrics.get(time, run.makespan_s), list(filter(None, [time, headline(savings[0])]))
     rows = [

@@ -89,6 +89,11 @@ class Device:
         return replace(self, values={**self.values, **scaled})
 
 
+def collective_share(compute_units: int | None, device: Device | None) -> float:
+    """Give the share of a GPU's compute units that one collective holds."""
+    return device["collective_units"] / (compute_units or 1) if device else 0.0
+
+
 def _flat(given: Mapping[str, Any]) -> dict[str, Any]:
     flat = {}
     for key, value in given.items():

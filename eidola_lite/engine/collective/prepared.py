@@ -42,12 +42,12 @@ class Prepared:
         if not self.busy or not any(memories):
             return
         timing = self.plan.timing
-        moved = np.zeros(len(memories) + 1)
+        moved = np.zeros(len(memories))
         for gates in (timing.dst_gate, timing.src_gate) if reads else (timing.dst_gate,):
-            moved += np.bincount(timing.gate_rank[gates] + 1, timing.lane_bytes, len(moved))
+            moved += timing.bytes_by_rank(gates, len(memories))
         if self.is_bulk:
             moved[:] = (len(memories) - 1) * timing.bytes[0] * (2 if reads else 1)
-        for memory, size in zip(memories, moved[1:].tolist()):
+        for memory, size in zip(memories, moved.tolist()):
             if memory:
                 self.memory_loads.setdefault(memory, size / self.busy)
 

@@ -12,7 +12,7 @@ from itertools import count
 
 from eidola_lite.catalog import Accelerator
 from eidola_lite.engine.clock import WORK_ENDS, Alarm, Clock, Signal
-from eidola_lite.topology.device import Device
+from eidola_lite.topology.device import Device, collective_share
 from eidola_lite.units import HALF, PS
 
 LEAST_SHARE = 0.05
@@ -81,7 +81,7 @@ class Roofline:
         self._units = accelerator.compute_units or 1
         self._bandwidth = (accelerator.memory_bandwidth or 0) / PS
         self._workgroup_memory = workgroup_memory_share(accelerator, device)
-        self._collective_share = device["collective_units"] / self._units if device else 0.0
+        self._collective_share = collective_share(accelerator.compute_units, device)
         self._load = 0.0
         self._collectives = 0
         self._held_by_workgroups = 0.0

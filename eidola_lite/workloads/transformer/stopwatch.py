@@ -12,6 +12,7 @@ from eidola_lite.catalog import Accelerator
 from eidola_lite.collectives.plan import Plan, Planner
 from eidola_lite.collectives.timetable import Timetable
 from eidola_lite.topology import Topology
+from eidola_lite.topology.device import collective_share
 from eidola_lite.topology.links import along
 from eidola_lite.units import PS, Floats, Ints
 from eidola_lite.workloads.transformer.inference import is_by_flags
@@ -85,12 +86,12 @@ class CollectiveTimes:
     def _alone(self, plan: Plan) -> tuple[LeastTime, Floats]:
         """A plan's time with its links to itself, and for how long it keeps each of them busy."""
         layout, timing = plan.layout, plan.timing
-        load_s = layout.on_links(plan.hop_s * (layout.steps * plan.chunks)[:, None])[plan.used_links]
         moving = Timetable(timing, np.zeros(layout.ranks, np.int64)).finishes().min()
         ends = (timing.dst_gate, timing.src_gate) if self.topology.network.device else (timing.dst_gate,)
-        moved = [np.bincount(timing.gate_rank[each] + 1, timing.lane_bytes, layout.ranks + 1)[1:] for each in ends]
+        moved = [timing.bytes_by_rank(each, layout.ranks) for each in ends]
         total_s = int(plan.launch + moving + plan.copy + plan.drain) / PS
-        return LeastTime(plan.launch / PS, total_s, plan.busiest_link_s, float(np.sum(moved, axis=0).min())), load_s
+        least = LeastTime(plan.launch / PS, total_s, plan.busiest_link_s, float(np.sum(moved, axis=0).min()))
+        return least, plan.link_load_s[plan.used_links]
 
     def _groups(self, gpus: Sequence[int], stride: int, size: int) -> Groups:
         return Groups(self, np.reshape(gpus, (-1, size, stride)).transpose(0, 2, 1).reshape(-1, size))
@@ -122,8 +123,7 @@ class Stopwatch:
 
     def __init__(self, times: CollectiveTimes, mesh: Mesh, stage: int, card: Accelerator, by_flags: bool = False):
         self._times, self._mesh, self._stage, self._card, self._by_flags = times, mesh, stage, card, by_flags
-        device = times.topology.network.device
-        self.units = device["collective_units"] / (card.compute_units or 1) if device else 0.0
+        self.units = collective_share(card.compute_units, times.topology.network.device)
         """The share of the compute units that a collective holds."""
         self.groups, self.collective = cache(self._groups), cache(self._collective)
 

@@ -15,7 +15,6 @@ import numpy as np
 from eidola_lite.collectives.algorithms import BUILT_IN
 from eidola_lite.collectives.matching import MatchedCollective, Members, call_of, planned
 from eidola_lite.collectives.plan import Planner
-from eidola_lite.collectives.timetable import Timing
 from eidola_lite.engine.collective.undisturbed import Undisturbed
 from eidola_lite.engine.scale.groups import Irregular
 from eidola_lite.engine.scale.replay.claims import Claims
@@ -156,11 +155,9 @@ class Meeting:
     def claims(self) -> Claims:
         found = []
         for family, plan in zip(self.families, self.plans):
-            by_hop = plan.hop_s * plan.layout.steps[:, None] * plan.chunks * PS
-            time, peak, flows = (
-                plan.layout.on_links(each)[family.plan.used_links]
-                for each in (by_hop, plan.hop_s / np.maximum(plan.alone_s, 1e-300)[:, None], np.ones(1))
-            )
+            on_links, used = plan.layout.on_links, family.plan.used_links
+            time, flows = plan.link_load_s[used] * PS, on_links(np.ones(1))[used]
+            peak = on_links(plan.hop_s / np.maximum(plan.alone_s, 1e-300)[:, None])[used]
             found.append(np.broadcast_arrays(family.members[:, None], family.links, time, np.minimum(peak, 1), flows))
         return Claims(*(np.concatenate([each.ravel() for each in column]) for column in zip(*found)))
 
@@ -173,10 +170,6 @@ class Meeting:
     @cached_property
     def bytes_moved(self) -> tuple[Floats, Floats]:
         """What each rank receives, and what it sends."""
-
-        def at(timing: Timing, gates: Ints) -> Floats:
-            return np.bincount(timing.gate_rank[gates] + 1, timing.lane_bytes, len(self.gpus) + 1)[1:].astype(float)
-
-        timings = [plan.timing for plan in self.plans]
-        received = self._by_group([at(timing, timing.dst_gate) for timing in timings])
-        return received, self._by_group([at(timing, timing.src_gate) for timing in timings])
+        ranks, timings = len(self.gpus), [plan.timing for plan in self.plans]
+        received = self._by_group([each.bytes_by_rank(each.dst_gate, ranks) for each in timings])
+        return received, self._by_group([each.bytes_by_rank(each.src_gate, ranks) for each in timings])

@@ -19,6 +19,7 @@ from eidola_lite.engine.tolerance import Leeway
 from eidola_lite.profiles.data import ProfileData
 from eidola_lite.results.record import Record
 from eidola_lite.sync.policy import Policy, in_collectives
+from eidola_lite.topology.device import collective_share
 from eidola_lite.topology.network import Network
 from eidola_lite.units import PS, Floats, Ints
 
@@ -60,7 +61,7 @@ class Score:
         bandwidth, gap = (card.memory_bandwidth or np.inf) / PS, self.policy.steady_gap(part.polls.latency)
         received, sent = meeting.bytes_moved
         traffic = (received + sent * (device is not None)) / np.maximum(meeting.busy, 1) / bandwidth
-        units = device["collective_units"] / (card.compute_units or 1) if device else 0.0
+        units = collective_share(card.compute_units, device)
         return units, part.polls.memory_bytes / gap / bandwidth if gap else 0.0, traffic.take(seat.cell)
 
 

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from eidola_lite.collectives.timetable import Timetable, Timing
+from eidola_lite.engine.pairs import places_of
 from eidola_lite.engine.phases.compute import compute_facts
 from eidola_lite.engine.phases.handler import Facts, Waited
+from eidola_lite.engine.recording import by_field
 from eidola_lite.engine.scale.replay.calls import Meeting
 from eidola_lite.engine.scale.replay.clocks import Clocks, Pass
 from eidola_lite.engine.scale.replay.messages import Awaiting, Sending
@@ -56,7 +58,7 @@ class Calls(Sequence[Timetable]):
     def copies(self, meeting: Meeting, groups: Ints) -> GroupCopies:
         """Give the GPUs and the links of some groups of one family."""
         family = meeting.families[meeting.family_of[groups[0]]]
-        places = np.searchsorted(self._played.score.network.gpus, meeting.gpus.T[groups])
+        places = places_of(meeting.gpus.T[groups], self._played.score.network)
         return GroupCopies(places, family.links[family.members.searchsorted(groups)])
 
     def table(self) -> Columns:
@@ -90,7 +92,7 @@ class SampledRows:
     def phases(self) -> Columns:
         """Its columns broadcast to a row by a column."""
         part, order, shape = self._part, self._order, self._start.shape
-        facts = typed("phases", dict(zip(Facts._fields, zip(*(_facts(phase, part) for _, phase in order.kinds)))))
+        facts = typed("phases", by_field(Facts._fields, [_facts(phase, part) for _, phase in order.kinds]))
         table = {name: values[order.kind, None] for name, values in facts.items()}
         if self._clocks.factors is not None:
             factors = np.ones(shape)
@@ -113,12 +115,10 @@ class SampledRows:
         policy, lengths = self._played.score.policy, np.append(0, np.geomspace(1e4, wait.max() + 2e4, 24)).astype(int)
         reads = [policy.reads_in(length, self._part.polls.latency) for length in lengths.tolist()]
         return {
-            **{
-                "wait": wait,
-                "held_up": late,
-                "peer_late": late,
-                "poll_reads": np.rint(np.interp(wait, lengths, reads)),
-            },
+            "wait": wait,
+            "held_up": late,
+            "peer_late": late,
+            "poll_reads": np.rint(np.interp(wait, lengths, reads)),
             "waited_for": np.where(late > 0, meeting.gpus[starts.argmax(axis=1)[:, at], group], -1),
             "collective": self._calls.first_row[meeting] + at * len(rows) + np.arange(len(rows))[:, None],
         }
